@@ -1,0 +1,30 @@
+"""Monotonic time, passed in so that a test can move it."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from typing import Protocol
+
+
+class Timer(Protocol):
+    """A pending call."""
+
+    def cancel(self) -> None: ...
+
+
+class Clock:
+    """The real clock. `netctl.testing.FakeClock` is the one that tests step."""
+
+    # Not the loop's time: uvloop reads that once per pass, so it stands still while code blocks.
+    now: Callable[[], float] = staticmethod(time.monotonic)
+
+    def call_later(self, delay: float, callback: Callable[[], object]) -> Timer:
+        """Call `callback` on the event loop after about `delay` seconds."""
+        return asyncio.get_running_loop().call_later(delay, callback)
+
+    async def sleep(self, delay: float) -> None:
+        """Wait for `delay` seconds."""
+        await asyncio.sleep(delay)
+
+
+REAL_CLOCK = Clock()
