@@ -1,1 +1,31 @@
-"""Real components for tests."""
+"""Real components for tests: a control plane, a fault relay and a GCE emulator, all on loopback.
+
+Names load on first use, because pytest imports this package in every project that installs netctl.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from netctl.testing.clock import FakeClock
+    from netctl.testing.controlplane import ControlPlane, RequestFailed
+    from netctl.testing.gce import GceEmulator
+    from netctl.testing.pki import Authority
+    from netctl.testing.relay import FaultRelay
+
+__all__ = ["Authority", "ControlPlane", "FakeClock", "FaultRelay", "GceEmulator", "RequestFailed"]
+
+_MODULES = {
+    "Authority": "pki",
+    "ControlPlane": "controlplane",
+    "FakeClock": "clock",
+    "FaultRelay": "relay",
+    "GceEmulator": "gce",
+    "RequestFailed": "controlplane",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
