@@ -1,0 +1,95 @@
+"""aiohttp's connection pool, with the few things that it lacks.
+
+This is the only module that reaches into aiohttp's private names. Each use has a test.
+"""
+
+import asyncio
+import socket
+from collections.abc import Callable
+from contextvars import ContextVar
+from functools import partial
+from typing import Any
+
+import aiohttp
+from aiohttp.connector import Connection
+
+from netctl.client.settings import TransportSettings
+
+
+class Attempt:
+    """One try at a request. Until it has a `connection`, none of it has been sent."""
+
+    __slots__ = ("before_send", "connection")
+
+    def __init__(self, before_send: Callable[[], None] | None) -> None:
+        self.before_send = before_send
+        self.connection: Connection | None = None
+
+    def abort(self) -> None:
+        """Drop the connection if it is still held, without waiting for the peer's goodbye."""
+        if self.connection and (transport := self.connection.transport):
+            transport.abort()
+
+
+current_attempt: ContextVar[Attempt] = ContextVar("netctl_attempt")
+
+
+class Pool(aiohttp.TCPConnector):
+    """Has no size limit, so that open watches can never starve other requests."""
+
+    def __init__(self, settings: TransportSettings) -> None:
+        super().__init__(
+            limit=0,
+            keepalive_timeout=settings.idle_connection_timeout,
+            socket_factory=partial(_new_socket, settings),
+        )
+        self._handshake_timeout = settings.handshake_timeout
+
+    def session(self, timeout: aiohttp.ClientTimeout) -> aiohttp.ClientSession:
+        """Make the session that owns this pool. It keeps no cookies and repeats nothing."""
+        session = aiohttp.ClientSession(
+            connector=self,
+            timeout=timeout,
+            cookie_jar=aiohttp.DummyCookieJar(),
+            auto_decompress=False,
+        )
+        # Left on, aiohttp sends a PUT or DELETE again after a reset, though it may have landed.
+        session._retry_connection = False
+        return session
+
+    async def connect(self, req: Any, traces: Any, timeout: Any) -> Connection:
+        connection = await super().connect(req, traces, timeout)
+        attempt = current_attempt.get()
+        if attempt.before_send:
+            try:
+                attempt.before_send()
+            except BaseException:
+                connection.release()
+                raise
+        attempt.connection = connection
+        return connection
+
+    def drop_idle(self) -> None:
+        """Close every connection that is not in use."""
+        for idle in self._conns.values():
+            for protocol, _ in idle:
+                protocol.abort()
+        self._conns.clear()
+
+    async def _wrap_create_connection(
+        self, *args: Any, **options: Any
+    ) -> tuple[asyncio.Transport, Any]:
+        if options.get("ssl"):
+            options["ssl_handshake_timeout"] = self._handshake_timeout
+            # A dead peer never answers TLS's goodbye, and the socket would stay for 30 s.
+            options["ssl_shutdown_timeout"] = 0.1
+        return await super()._wrap_create_connection(*args, **options)
+
+
+def _new_socket(settings: TransportSettings, address: aiohttp.AddrInfoType) -> socket.socket:
+    sock = socket.socket(*address[:3])
+    sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for name in ("TCP_KEEPIDLE", "TCP_KEEPALIVE", "TCP_KEEPINTVL"):  # Each system has two.
+        if option := getattr(socket, name, None):
+            sock.setsockopt(socket.IPPROTO_TCP, option, max(1, round(settings.tcp_keepalive)))
+    return sock
