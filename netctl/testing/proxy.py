@@ -5,7 +5,6 @@ import ssl
 import time
 from contextlib import suppress
 from typing import Self
-from weakref import WeakSet
 
 import aiohttp
 from aiohttp import web
@@ -56,7 +55,7 @@ class Proxy:
         self._serving = serving
         self._trust = trust
         self._listener: asyncio.Server | None = None
-        self._silenced: WeakSet[web.RequestHandler] = WeakSet()
+        self._silenced: set[web.RequestHandler] = set()
         self._delay = self._watch_delay = 0.0
         self._delay_changed = asyncio.Event()
 
@@ -98,7 +97,7 @@ class Proxy:
     def silence(self) -> None:
         """Never again pass a byte, or a close, on the connections now open."""
         self.watches.clear()
-        self._silenced.update(self._server.connections)
+        self._silenced = set(self._server.connections)
 
     def set_delay(self, seconds: float, watches_only: bool) -> None:
         """Change the delay, also for what is already being held."""
