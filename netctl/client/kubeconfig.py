@@ -123,7 +123,7 @@ class _Files:
         from kubernetes.config.kube_config import KubeConfigMerger
 
         self._names = quoted(os.pathsep.join(map(str, paths)))
-        self._merger = KubeConfigMerger("")
+        self._merger: Any = KubeConfigMerger("")  # type: ignore[no-untyped-call]
         for path in paths:
             name = f"the kubeconfig {quoted(str(path))}"
             try:
