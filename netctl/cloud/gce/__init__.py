@@ -1,0 +1,19 @@
+"""The cloud interfaces on Google Cloud."""
+
+from netctl.cloud.config import GceConfig
+from netctl.cloud.gce.calls import Calls
+from netctl.cloud.gce.compute import Compute
+from netctl.cloud.gce.reader import GceReader
+from netctl.cloud.networks import NetworkReader
+
+
+class Gce:
+    """Google Cloud, as `config` describes it. Nothing is loaded or sent before the first call."""
+
+    def __init__(self, config: GceConfig) -> None:
+        self._calls = Calls(config)
+        self.networks: NetworkReader = GceReader(config, self._calls, Compute(self._calls))
+
+    async def close(self) -> None:
+        """Return at once. Calls under way are left to their threads, which never block an exit."""
+        self._calls.close()

@@ -1,0 +1,105 @@
+"""Blocking Google calls as coroutines, with retries and typed replies."""
+
+import asyncio
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import msgspec
+
+from netctl.cloud.config import GceConfig
+from netctl.cloud.errors import CloudError, Failure
+from netctl.cloud.gce.documents import load_document
+
+if TYPE_CHECKING:
+    from netctl.cloud.gce.session import Session
+
+T = TypeVar("T")
+
+_THREADS = 64
+_ATTEMPTS = 3
+_RETRY_WITHIN = 10.0
+
+
+class Calls:
+    """Runs each call in a daemon thread: an executor's threads would be joined at exit."""
+
+    def __init__(self, config: GceConfig) -> None:
+        self._config = config
+        self._slots = asyncio.Semaphore(_THREADS)
+        self._loading = threading.Lock()
+        self._session: Session | None = None
+        self._closed = False
+
+    async def send(self, reply: type[T], method: str, /, **arguments: Any) -> T:
+        """Call a method such as `compute.networks.list`, and decode its reply."""
+        answer = await self.run(lambda session: session.execute(method, arguments))
+        try:
+            return msgspec.convert(answer, reply)
+        except msgspec.ValidationError as error:
+            raise CloudError(f"{method}: unexpected reply: {error}") from None
+
+    async def find(self, reply: type[T], method: str, /, **arguments: Any) -> T | None:
+        """Like `send`, but None if the cloud says that there is no such resource."""
+        try:
+            return await self.send(reply, method, **arguments)
+        except CloudError as error:
+            if error.kind is Failure.NOT_FOUND:
+                return None
+            raise
+
+    async def run(self, work: Callable[["Session"], T]) -> T:
+        """Do `work` in a thread, a few times over while the cloud is unavailable."""
+        import tenacity
+
+        retrying = tenacity.AsyncRetrying(
+            retry=tenacity.retry_if_exception(self._worth_retrying),
+            stop=tenacity.stop_after_attempt(_ATTEMPTS) | tenacity.stop_after_delay(_RETRY_WITHIN),
+            wait=tenacity.wait_random_exponential(multiplier=0.2),
+            reraise=True,
+        )
+        return await retrying(self._in_thread, work)
+
+    def close(self) -> None:
+        """Refuse further calls and close idle connections."""
+        self._closed = True
+        if self._session:
+            self._session.close()
+
+    def _worth_retrying(self, error: BaseException) -> bool:
+        unavailable = isinstance(error, CloudError) and error.kind is Failure.UNAVAILABLE
+        return unavailable and not self._closed
+
+    async def _in_thread(self, work: Callable[["Session"], T]) -> T:
+        outcome: Future[T] = Future()
+
+        def perform() -> None:
+            try:
+                session = self._load()
+            except Exception as error:
+                if outcome.set_running_or_notify_cancel():
+                    outcome.set_exception(error)
+                return
+            # Loading takes a while, and a write whose caller has gone must not start after it.
+            if outcome.set_running_or_notify_cancel():
+                try:
+                    outcome.set_result(work(session))
+                except Exception as error:
+                    outcome.set_exception(error)
+
+        async with self._slots:
+            if self._closed:
+                raise CloudError("the cloud client is closed")
+            threading.Thread(target=perform, name="netctl-cloud", daemon=True).start()
+            return await asyncio.wrap_future(outcome)
+
+    def _load(self) -> "Session":
+        with self._loading:
+            if self._session is None:
+                # Before the imports, so that they reuse the megabytes that reading it takes.
+                load_document("compute")
+                from netctl.cloud.gce.session import Session
+
+                self._session = Session(self._config)
+            return self._session
