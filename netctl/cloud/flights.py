@@ -84,7 +84,7 @@ class Flights:
     async def admit(self, key: Hashable) -> None:
         """Raise the recent failure that a call for `key` would probably meet again.
 
-        In an outage one caller at a time is let through. The others wait only a moment for its
+        In an outage one call at a time is let through, and callers wait only a moment for its
         news, which keeps workers free to report the outage.
         """
         if self._outage and self._probe and self._young(self._probe):
@@ -101,14 +101,16 @@ class Flights:
 
     async def finish(self, flight: Flight, deadline: float) -> None:
         """Wait for `flight`; raise `CloudError` if it fails or is still running at `deadline`."""
-        if self._outage:
+        outage = self._outage
+        if outage:
             self._probe = flight
-        await self.wait([flight], min(deadline, flight.began.time + PATIENCE))
+        patience = _PROBE_PATIENCE if outage else PATIENCE
+        await self.wait([flight], min(deadline, flight.began.time + patience))
         if not flight.task.done():
             flight.late = True
-            error = CloudError(f"Google Cloud did not answer within {PATIENCE:g} s")
+            error = outage or CloudError(f"Google Cloud did not answer within {PATIENCE:g} s")
             self._pause(error)
-            raise error
+            raise _again(error)
         if flight.task.cancelled():
             raise CloudError("the cloud cache is closed")
         flight.task.result()

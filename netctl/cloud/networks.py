@@ -6,6 +6,12 @@ from ipaddress import IPv4Network
 from typing import Protocol
 
 AUTO_MODE_RANGE = IPv4Network("10.128.0.0/9")
+ORDINARY_PURPOSES = ("", "PRIVATE", "PRIVATE_RFC_1918")
+PROXY_ONLY_PURPOSES = (
+    "REGIONAL_MANAGED_PROXY",
+    "GLOBAL_MANAGED_PROXY",
+    "INTERNAL_HTTPS_LOAD_BALANCER",
+)
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,8 +3,10 @@
 from netctl.cloud.config import GceConfig
 from netctl.cloud.gce.calls import Calls
 from netctl.cloud.gce.compute import Compute
+from netctl.cloud.gce.provisioner import GceProvisioner
 from netctl.cloud.gce.reader import GceReader
 from netctl.cloud.networks import NetworkReader
+from netctl.cloud.provisioning import Provisioner
 
 
 class Gce:
@@ -13,6 +15,7 @@ class Gce:
     def __init__(self, config: GceConfig) -> None:
         self._calls = Calls(config)
         self.networks: NetworkReader = GceReader(config, self._calls, Compute(self._calls))
+        self.provisioner: Provisioner = GceProvisioner(self._calls)
 
     async def close(self) -> None:
         """Return at once. Calls under way are left to their threads, which never block an exit."""

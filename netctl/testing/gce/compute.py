@@ -2,11 +2,11 @@
 
 import re
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from ipaddress import IPv4Network
 
 from netctl.cloud.names import is_name, last_part, subnet_path, vpc_path
-from netctl.cloud.networks import AUTO_MODE_RANGE
+from netctl.cloud.networks import AUTO_MODE_RANGE, PROXY_ONLY_PURPOSES
 from netctl.testing.gce.protocol import LINK, Exchange, Json, Refusal, not_found, path_of
 from netctl.testing.gce.world import World
 
@@ -15,17 +15,11 @@ _ROUTE = re.compile(
     r"/(?P<collection>[a-zA-Z]+)(?:/(?P<name>[^/]+)(?P<action>/listManagedInstances)?)?"
 )
 _AUTO_REGIONS = ("us-central1", "europe-west1", "asia-east1")
-_PROXY_ONLY = ("REGIONAL_MANAGED_PROXY", "GLOBAL_MANAGED_PROXY", "INTERNAL_HTTPS_LOAD_BALANCER")
 
 
 def ranges_of(subnet: Json) -> list[str]:
     """List a subnet's primary and secondary CIDRs."""
     return [r.get("ipCidrRange", "") for r in (subnet, *subnet.get("secondaryIpRanges", ()))]
-
-
-def secondary_ranges(ranges: Mapping[str, str]) -> list[Json]:
-    """Spell names and CIDRs as `secondaryIpRanges`."""
-    return [{"rangeName": name, "ipCidrRange": cidr} for name, cidr in ranges.items()]
 
 
 class Compute:
@@ -194,7 +188,7 @@ class Compute:
             network = path_of(body.get("network", ""))
             self.require_ready(network)
             self.require_free(network, ranges_of(body))
-            proxy_only = body.get("purpose") in _PROXY_ONLY
+            proxy_only = body.get("purpose") in PROXY_ONLY_PURPOSES
             if proxy_only != ("role" in body) or (proxy_only and "logConfig" in body):
                 raise Refusal("invalid", "Proxy-only subnets alone have a role, and no flow logs.")
             put = self.put_subnet

@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from netctl.cloud import GceConfig
+from netctl.cloud.gce.bodies import secondary_ranges
 from netctl.cloud.names import last_part, subnet_path, vpc_path
-from netctl.testing.gce.compute import Compute, secondary_ranges
+from netctl.testing.gce.compute import Compute
 from netctl.testing.gce.gke import Gke
 from netctl.testing.gce.protocol import Exchange, Hangup, Json, Refusal, not_found
 from netctl.testing.gce.server import Server

@@ -5,8 +5,10 @@ import re
 from collections.abc import Callable
 from ipaddress import IPv4Network
 
+from netctl.cloud.gce.bodies import secondary_ranges
 from netctl.cloud.names import is_name, last_part, region_of, subnet_path, vpc_path
-from netctl.testing.gce.compute import Compute, secondary_ranges
+from netctl.cloud.networks import ORDINARY_PURPOSES
+from netctl.testing.gce.compute import Compute
 from netctl.testing.gce.protocol import LINK, Exchange, Json, Refusal, not_found, path_of
 from netctl.testing.gce.world import World
 
@@ -111,7 +113,7 @@ class Gke:
             raise _bad(f'Subnetwork "{subnet}" is not valid for Network "{last_part(network)}".')
         if last_part(found["region"]) != region:
             raise _bad(f'Subnetwork "{subnet}" is not in the region {region}.')
-        if found["purpose"] not in ("PRIVATE", "PRIVATE_RFC_1918"):
+        if found["purpose"] not in ORDINARY_PURPOSES:
             raise _bad(f'Subnetwork "{subnet}" is reserved for {found["purpose"]}.')
         self._compute.require_ready(subnet)
         return network, subnet
