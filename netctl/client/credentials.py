@@ -68,9 +68,11 @@ class Credentials:
             return self._publish()
         if self._running is None or self._running.done():
             self._running = asyncio.create_task(self._issue(self._plugin), name="exec plugin")
-        # Shielded, or a plugin slower than its callers' patience would never finish.
-        result = await asyncio.shield(self._running)
-        if isinstance(result, CredentialError):
+        # A cancelled caller leaves it running, or a slow plugin would never finish.
+        await asyncio.wait([running := self._running])
+        if running.cancelled():
+            raise CredentialError("the API client has been closed")
+        if isinstance(result := running.result(), CredentialError):
             raise CredentialError(*result.args)
         return result
 

@@ -100,8 +100,11 @@ async def run_plugin(plugin: ExecPlugin, timeout: float, clock: Clock) -> Issued
         raise CredentialError(f"{name} {what}" + (f": {said}" if said else "")) from None
     finally:
         if not (output.exited.is_set() and output.stdout_closed.is_set()):
-            with suppress(ProcessLookupError):
-                (os.kill if interactive else os.killpg)(process.get_pid(), signal.SIGKILL)
+            with suppress(ProcessLookupError, PermissionError):
+                if interactive:
+                    process.kill()
+                else:
+                    os.killpg(process.get_pid(), signal.SIGKILL)
         try:
             await output.exited.wait()
         finally:

@@ -9,7 +9,7 @@ import base64
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, cast
 from urllib.parse import quote, urlsplit
 
 import msgspec
@@ -123,7 +123,7 @@ class _Files:
         from kubernetes.config.kube_config import KubeConfigMerger
 
         self._names = quoted(os.pathsep.join(map(str, paths)))
-        self._merger: Any = KubeConfigMerger("")  # type: ignore[no-untyped-call]
+        self._merger = cast(Any, KubeConfigMerger)("")
         for path in paths:
             name = f"the kubeconfig {quoted(str(path))}"
             try:

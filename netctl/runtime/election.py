@@ -205,7 +205,8 @@ class LeaderElector:
         while self.leading:
             with suppress(TimeoutError):
                 async with Deadline(clock, self._leads_until - clock.now()):
-                    await clock.sleep(tried_at + self.settings.retry_period - clock.now())
+                    if (wait := tried_at + self.settings.retry_period - clock.now()) > 0:
+                        await clock.sleep(wait)
                     tried_at = clock.now()
                     try:
                         await self._renew(transport)

@@ -76,7 +76,7 @@ class Lease:
     async def claim(self, transport: Transport) -> float | None:
         """Take or renew the Lease. Return when the write was sent, or None if it lost a race."""
         now = micro_time(time.time())
-        spec = self._spec | {
+        spec: dict[str, Any] = self._spec | {
             "holderIdentity": self._identity,
             "leaseDurationSeconds": math.ceil(self._duration),
             "renewTime": now,

@@ -140,9 +140,10 @@ class SeriesTable:
 
     def _history(self, topic: Topic, now: float) -> _History:
         settings = self._settings
-        history = self._histories[topic] = self._histories.pop(topic, None) or _History(
-            TokenBucket(1 / settings.refill_period, settings.burst, self._clock), now
-        )
+        if (history := self._histories.get(topic)) is None:
+            bucket = TokenBucket(1 / settings.refill_period, settings.burst, self._clock)
+            history = self._histories[topic] = _History(bucket, now)
+        self._histories.move_to_end(topic)
         if now - history.seen_at >= settings.fold_gap:
             history.notes.clear()
         history.seen_at = now
