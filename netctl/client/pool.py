@@ -7,6 +7,7 @@ import asyncio
 import socket
 from collections.abc import Callable
 from contextvars import ContextVar
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -16,19 +17,12 @@ from aiohttp.connector import Connection
 from netctl.client.settings import TransportSettings
 
 
+@dataclass(slots=True)
 class Attempt:
-    """One try at a request. Until it has a `connection`, none of it has been sent."""
+    """One try at a request. Until it is `connected`, none of it has been sent."""
 
-    __slots__ = ("before_send", "connection")
-
-    def __init__(self, before_send: Callable[[], None] | None) -> None:
-        self.before_send = before_send
-        self.connection: Connection | None = None
-
-    def abort(self) -> None:
-        """Drop the connection if it is still held, without waiting for the peer's goodbye."""
-        if self.connection and (transport := self.connection.transport):
-            transport.abort()
+    before_send: Callable[[], None] | None
+    connected: bool = False
 
 
 current_attempt: ContextVar[Attempt] = ContextVar("netctl_attempt")
@@ -66,7 +60,7 @@ class Pool(aiohttp.TCPConnector):
             except BaseException:
                 connection.release()
                 raise
-        attempt.connection = connection
+        attempt.connected = True
         return connection
 
     def drop_idle(self) -> None:
@@ -76,13 +70,18 @@ class Pool(aiohttp.TCPConnector):
                 protocol.abort()
         self._conns.clear()
 
+    def _release(self, key: Any, protocol: Any, *, should_close: bool = False) -> None:
+        if should_close or protocol.should_close:
+            # A dead peer never answers TLS's goodbye, and the socket would stay for 30 s.
+            protocol.abort()
+            should_close = True
+        super()._release(key, protocol, should_close=should_close)
+
     async def _wrap_create_connection(
         self, *args: Any, **options: Any
     ) -> tuple[asyncio.Transport, Any]:
         if options.get("ssl"):
             options["ssl_handshake_timeout"] = self._handshake_timeout
-            # A dead peer never answers TLS's goodbye, and the socket would stay for 30 s.
-            options["ssl_shutdown_timeout"] = 0.1
         return await super()._wrap_create_connection(*args, **options)
 
 

@@ -172,10 +172,9 @@ class Transport:
         """
         url, headers = self._url(path, params), [("Accept", accept)]
         for again in (False, True):
-            attempt = Attempt(None)
             try:
                 response, _ = await self._send(
-                    attempt, "GET", url, headers, None, idle_timeout, again=again, stream=True
+                    Attempt(None), "GET", url, headers, None, idle_timeout, again=again, stream=True
                 )
                 break
             except Unauthorized:
@@ -191,7 +190,6 @@ class Transport:
         finally:
             self._streams.discard(lines)
             lines.end()
-            attempt.abort()
             response.close()
 
     def _url(self, path: str, params: Mapping[str, str] | None) -> URL:
@@ -283,7 +281,7 @@ class Transport:
         ours = timed_out and not isinstance(error, aiohttp.ClientError)
         why = f"no answer within {timeout:g} s" if ours else _why(error)
         message = printable(f"{method} {url.with_query(None)}: {why}")
-        if attempt.connection is None:
+        if not attempt.connected:
             return _Reset(message) if _is_reset(error) else Unreachable(message)
         if method != "GET":
             return OutcomeUnknown(f"{message}; the write may have landed")

@@ -198,6 +198,18 @@ async def test_one_dead_connection_costs_one_deadline(transport, relay, clock, m
     assert await asyncio.wait_for(transport.request("GET", "/api"), 30)
 
 
+async def test_a_dead_connections_socket_is_closed_at_once(transport, relay, clock):
+    await transport.request("GET", "/api")
+    [[(protocol, _)]] = transport._pool._conns.values()
+    sock = protocol.transport.get_extra_info("socket")
+    relay.silence()
+    asking = asyncio.create_task(transport.request("GET", "/api"))
+    await pass_wait(clock, 65)
+    with pytest.raises(errors.Unreachable):
+        await asking
+    await until(lambda: sock.fileno() == -1, timeout=20)
+
+
 async def test_connections_are_kept_alive_and_closed_when_idle(connect):
     closed, options = asyncio.Event(), []
 
@@ -314,3 +326,9 @@ async def test_closing_fails_requests_in_flight_and_later_ones(transport, relay)
         await asking
     with pytest.raises(errors.Unreachable, match="closed"):
         await who_am_i(transport)
+
+
+async def test_requests_beyond_the_limit_wait_for_a_connection(control_plane, relay, connect):
+    transport = connect(config_for(control_plane, relay), max_requests=2)
+    await asyncio.gather(*(who_am_i(transport) for _ in range(10)))
+    assert len({request.connection for request in relay.requests}) == 2
