@@ -18,6 +18,7 @@ from netctl.client.errors import CredentialError
 
 _OUTPUT_LIMIT = 1 << 20
 _STDERR_SHOWN = 2000
+_STDERR_WAIT = 2
 
 
 class Issued(msgspec.Struct, rename="camel"):
@@ -45,6 +46,7 @@ class _Output(asyncio.SubprocessProtocol):
         self.stderr = b""
         self.exited = asyncio.Event()
         self.stdout_closed = asyncio.Event()
+        self.stderr_closed = asyncio.Event()
         self._echo = echo
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
@@ -58,6 +60,8 @@ class _Output(asyncio.SubprocessProtocol):
     def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
         if fd == 1:
             self.stdout_closed.set()
+        elif fd == 2:
+            self.stderr_closed.set()
 
     def process_exited(self) -> None:
         self.exited.set()
@@ -96,6 +100,10 @@ async def run_plugin(plugin: ExecPlugin, timeout: float, clock: Clock) -> Issued
         return _parse(output.stdout, plugin.api_version)
     except (TimeoutError, ValueError) as error:
         what = f"was killed after {timeout:g} s" if isinstance(error, TimeoutError) else error
+        if output.exited.is_set():
+            # Its last words can trail its exit. A child of its own may keep the pipe open for good.
+            with suppress(TimeoutError):
+                await asyncio.wait_for(output.stderr_closed.wait(), _STDERR_WAIT)
         said = printable(" ".join(output.stderr.decode(errors="replace").split()))
         raise CredentialError(f"{name} {what}" + (f": {said}" if said else "")) from None
     finally:

@@ -145,6 +145,7 @@ async def test_a_plugins_certificate_is_kept_until_it_expires(
     ("body", "status", "cause"),
     [
         pytest.param("echo log in >&2; exit 3", {}, "status 3: log in", id="fails"),
+        pytest.param("(sleep 0.05; echo late >&2) >&- & exit 3", {}, "3: late", id="late-stderr"),
         pytest.param("echo s3cr3t", {}, "no valid ExecCredential", id="not-json"),
         pytest.param("cat reply", {}, "neither a token nor", id="nothing"),
         pytest.param("cat reply", {"version": "v0", "token": "s3cr3t"}, '"v0"', id="version"),
@@ -214,7 +215,7 @@ async def test_a_hanging_plugin_is_killed_with_its_children(script, ending):
     credentials = Credentials(Config("https://a.example", exec_plugin=plugin), clock=clock)
     getting = asyncio.create_task(credentials.get())
     child = int(await until(lambda: clock.waits and pid_file.exists() and pid_file.read_text()))
-    await asyncio.sleep(0.01)
+    await asyncio.sleep(0.01)  # Lets the loop read the stderr that is already in the pipe.
     if ending == "timeout":
         assert clock.waits == [60]
         clock.advance(60)
