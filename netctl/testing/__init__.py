@@ -12,8 +12,17 @@ if TYPE_CHECKING:
     from netctl.testing.gce import GceEmulator
     from netctl.testing.pki import Authority
     from netctl.testing.relay import FaultRelay
+    from netctl.testing.webhooks import registered_webhooks
 
-__all__ = ["Authority", "ControlPlane", "FakeClock", "FaultRelay", "GceEmulator", "RequestFailed"]
+__all__ = [
+    "Authority",
+    "ControlPlane",
+    "FakeClock",
+    "FaultRelay",
+    "GceEmulator",
+    "RequestFailed",
+    "registered_webhooks",
+]
 
 _MODULES = {
     "Authority": "pki",
@@ -22,6 +31,7 @@ _MODULES = {
     "FaultRelay": "relay",
     "GceEmulator": "gce",
     "RequestFailed": "controlplane",
+    "registered_webhooks": "webhooks",
 }
 
 
