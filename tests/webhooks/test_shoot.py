@@ -87,6 +87,7 @@ CREATIONS = {
     "no-version-and-no-gates": ({VERSION: None, GATES: {"Nope": None}}, []),
     "no-version": ({VERSION: None, GATES: {"AllBeta": True}}, invalid(f"{GATES}.AllBeta")),
     "version-is-a-number": ({VERSION: 1.3, GATES: {"AllBeta": True}}, invalid(VERSION, f"{GATES}.AllBeta")),
+    "too-many-gates": ({GATES: {f"G{i}": True for i in range(MAX_ITEMS + 1)}}, [f"{GATES} TooMany"]),
     "unknown-gate": ({VERSION: "1.36.9", GATES: {"Nope": False}}, invalid(f"{GATES}.Nope")),
     # Added in 1.28, locked to true in 1.32 and removed in 1.35.
     **{

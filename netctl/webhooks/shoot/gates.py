@@ -8,7 +8,7 @@ from importlib.resources import files
 import msgspec
 
 from netctl import DecodeError, quoted
-from netctl.admission import Field
+from netctl.admission import MAX_ITEMS, Field
 from netctl.webhooks.shoot.configs import ControlPlaneConfig, decode_config
 
 _VERSION = re.compile(r"v?([0-9]{1,9})\.([0-9]{1,9})(?![0-9])")
@@ -48,15 +48,17 @@ def check(field: Field, spec: Field) -> None:
         field.invalid(f"cannot be decoded: {error}")
         return
     gates = config.cloud_controller_manager.feature_gates
+    gates_field = field["cloudControllerManager"]["featureGates"]
+    if len(gates) > MAX_ITEMS:
+        gates_field.too_many(f"has more than {MAX_ITEMS} gates")
+        return
     chosen = sorted((name, value) for name, value in gates.items() if value is not None)
     if not chosen:
         return
     text = spec["kubernetes"]["version"].string() or ""
     version = _VERSION.match(text)
     for name, value in chosen:
-        if field.findings.full:
-            return
-        place = field["cloudControllerManager"]["featureGates"][name]
+        place = gates_field[name]
         if version:
             _check_gate(place, name, value, (int(version[1]), int(version[2])))
         else:
