@@ -16,6 +16,7 @@ from netctl.cloud.names import (
 from netctl.cloud.networks import (
     AUTO_MODE_RANGE,
     ORDINARY_PURPOSES,
+    PROXY_ONLY_PURPOSES,
     NetworkReader,
     Placement,
     Subnet,
@@ -37,6 +38,7 @@ from netctl.cloud.provisioning import (
 __all__ = [
     "AUTO_MODE_RANGE",
     "ORDINARY_PURPOSES",
+    "PROXY_ONLY_PURPOSES",
     "AccessToken",
     "CloudError",
     "ClusterId",

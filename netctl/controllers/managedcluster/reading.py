@@ -1,0 +1,164 @@
+"""Reads values out of a spec, noting what is wrong with them and what was read."""
+
+import re
+from collections.abc import Callable
+from ipaddress import IPv4Network
+from typing import Any, TypeVar
+
+from netctl import Json, quoted
+from netctl.cloud import is_name, is_project, region_of
+from netctl.controllers.managedcluster.kinds import Problem, dig, problem
+from netctl.controllers.managedcluster.state import OWNER_KEY
+
+T = TypeVar("T")
+#: Says what is wrong with a text, if anything.
+Rule = Callable[[str], str | None]
+
+_RESERVED = [
+    IPv4Network(cidr)
+    for cidr in (
+        "0.0.0.0/8",
+        "127.0.0.0/8",
+        "169.254.0.0/16",
+        "224.0.0.0/4",
+        "199.36.153.4/30",
+        "199.36.153.8/30",
+        "255.255.255.255/32",
+    )
+]
+_LONGEST_MASK = 29
+_MOST_LABELS = 63  # Google allows 64, and one is the mark
+_NODE_LABEL = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+
+
+def matching(pattern: str, what: str) -> Rule:
+    return lambda text: None if re.fullmatch(pattern, text) else f"is not {what}"
+
+
+def one_of(*choices: str) -> Rule:
+    return matching("|".join(choices), f"one of {', '.join(choices)}")
+
+
+def name(text: str, limit: int = 63) -> str | None:
+    if is_name(text) and len(text) <= limit:
+        return None
+    return (
+        f"is not a name of up to {limit} lower-case letters, digits and dashes "
+        "that starts with a letter and does not end with a dash"
+    )
+
+
+def gke_name(text: str) -> str | None:
+    return name(text, 40)
+
+
+def project(text: str) -> str | None:
+    return None if is_project(text) else "is not a project id"
+
+
+def region(text: str) -> str | None:
+    return None if is_name(text) and region_of(text) == text else "is not a region"
+
+
+def description(text: str) -> str | None:
+    return None if len(text) <= 2000 else "is longer than 2000 characters"
+
+
+def parse_cidr(text: str) -> IPv4Network | None:
+    """Parse an IPv4 CIDR in its one plain spelling."""
+    try:
+        network = IPv4Network(text)
+    except ValueError:
+        return None
+    return network if str(network) == text else None
+
+
+def cidr(text: str) -> str | None:
+    network = parse_cidr(text)
+    if network is None:
+        return "is not an IPv4 CIDR with no host bits set, such as 10.0.0.0/20"
+    if network.prefixlen > _LONGEST_MASK:
+        return f"is smaller than a /{_LONGEST_MASK}"
+    clash = next((reserved for reserved in _RESERVED if reserved.overlaps(network)), None)
+    return f"overlaps the reserved range {clash}" if clash else None
+
+
+def cidr_or_mask(text: str) -> str | None:
+    mask = matching(r"/(?:[1-9]|[12][0-9])", f"a mask from /1 to /{_LONGEST_MASK}")
+    return (mask if text.startswith("/") else cidr)(text)
+
+
+node_label_key = matching(rf"(?:[a-z0-9][-a-z0-9.]{{0,252}}/)?{_NODE_LABEL}", "a label key")
+node_label_value = matching(f"(?:{_NODE_LABEL})?", "a label value")
+_label_key = matching(r"[a-z][-a-z0-9_]{0,62}", "a letter and then up to 62 of a-z, 0-9, _ and -")
+_label_value = matching(r"[-a-z0-9_]{0,63}", "up to 63 of a-z, 0-9, _ and -")
+
+
+class Reader:
+    """Reads below one path of one object. `values` gathers what is set, with defaults filled in."""
+
+    def __init__(
+        self, obj: Json, problems: list[Problem], path: str = "spec", node: Json | None = None
+    ) -> None:
+        self.obj, self.path, self._problems = obj, path, problems
+        self.node = dig(obj, path, Json()) if node is None else node
+        self.values: dict[str, Any] = {}
+
+    def refuse(self, path: str, message: str, reason: str = "InvalidSpec") -> None:
+        self._problems.append(problem(reason, self.obj, f"{self.path}.{path}", message))
+
+    def check(self, path: str, text: str, rule: Rule) -> None:
+        if fault := rule(text):
+            self.refuse(path, f"{quoted(text)} {fault}" if text else "must be set")
+
+    def keep(self, path: str, value: T) -> T:
+        """Note a value among those that may not change later."""
+        if value:
+            self.values[path] = value
+        return value
+
+    def get(self, path: str, default: T, alias: str = "") -> T:
+        """Read a field, or the other spelling of it."""
+        value = dig(self.node, path, default)
+        other = dig(self.node, alias, default) if alias else value
+        if value and other and value != other:
+            self.refuse(path, f"disagrees with {self.path}.{alias}; set only one of them")
+        return self.keep(path, value or other)
+
+    def text(self, path: str, rule: Rule, default: str | None = "") -> str:
+        """Read a string. It must be set if `default` is None."""
+        value = self.keep(path, dig(self.node, path, "") or default or "")
+        if value or default is None:
+            self.check(path, value, rule)
+        return value
+
+    def number(self, path: str, low: int, high: int, default: int = 0, alias: str = "") -> int:
+        value = self.get(path, default, alias)
+        if value != default and not low <= value <= high:
+            self.refuse(path, f"must be from {low} to {high}")
+            return default
+        return value
+
+    def texts(self, path: str, rule: Rule) -> list[str]:
+        """Read a list of distinct strings, whose order means nothing."""
+        values = self.keep(path, sorted(dig(self.node, path, list[str]())))
+        for value in values:
+            self.check(path, value, rule)
+        if len(set(values)) < len(values):
+            self.refuse(path, "has a duplicate")
+        return values
+
+    def mapping(self, path: str, key_rule: Rule, value_rule: Rule) -> dict[str, str]:
+        values = {k: v for k, v in dig(self.node, path, Json()).items() if v is not None}
+        for key, value in values.items():
+            self.check(path, key, key_rule)
+            self.check(f"{path}[{quoted(key)}]", value, value_rule)
+        return self.keep(path, values)
+
+    def cloud_labels(self, path: str) -> dict[str, str]:
+        labels = self.mapping(path, _label_key, _label_value)
+        if OWNER_KEY in labels:
+            self.refuse(path, f"the label {OWNER_KEY} is netctl's own")
+        if len(labels) > _MOST_LABELS:
+            self.refuse(path, f"has more than {_MOST_LABELS} labels")
+        return labels

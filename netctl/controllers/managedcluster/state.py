@@ -1,0 +1,142 @@
+"""The `netctl.io/state` annotation: a stored format, from which deletion works.
+
+Fields may be added with a default. Any other change needs a new `VERSION`, and code that goes on
+reading the old one.
+"""
+
+import hashlib
+from typing import Any, Literal
+
+import msgspec
+
+from netctl import Json, NetctlError
+from netctl.cloud import ClusterId, Failure
+from netctl.controllers.managedcluster.kinds import STATE, annotations, dig, name_of, namespace_of
+
+VERSION = 1
+OWNER_KEY = "netctl-owner"
+
+Action = Literal["create", "delete"]
+#: The implemented fields, normalised: by object or subnet, then by path.
+Accepted = dict[str, dict[str, Any]]
+
+
+class UnreadableState(NetctlError):
+    """The record cannot be trusted, so nothing may be created or deleted."""
+
+
+class _Stored(msgspec.Struct, rename="camel", omit_defaults=True):
+    pass
+
+
+class Resource(_Stored):
+    """The full identity of something in the cloud. A pool has its cluster's `name`."""
+
+    kind: Literal["network", "subnet", "cluster", "pool"]
+    project: str
+    name: str
+    location: str = ""
+    pool: str = ""
+
+    @property
+    def cluster_id(self) -> ClusterId:
+        return ClusterId(self.project, self.location, self.name)
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.pool or self.name}"
+
+
+class _Write(_Stored):
+    action: Action
+    target: Resource
+
+    def is_for(self, action: Action, target: Resource) -> bool:
+        return (self.action, self.target) == (action, target)
+
+
+class Pending(_Write):
+    """A write that was about to be sent. With no `operation`, its outcome is unknown."""
+
+    request_id: str
+    sent_at: float
+    operation: str = ""
+
+
+class Setback(_Write):
+    """The last write, which failed and is not repeated before `retry_at`."""
+
+    kind: Failure
+    message: str
+    count: int
+    retry_at: float
+
+
+class ClusterRecord(_Stored):
+    """The GKE cluster, from just before it is asked for. Once `built`, it is never made again."""
+
+    target: Resource
+    network: Resource
+    subnet: str
+    rule: str
+    pod_range: str = ""
+    service_range: str = ""
+    built: bool = False
+
+
+class State(_Stored):
+    """All that netctl remembers of one set. `pools` maps object names to node pool names."""
+
+    version: int
+    owner: str
+    salt: str
+    capi_cluster: str = ""
+    control_plane: str = ""
+    pools: dict[str, str] = {}
+    accepted: Accepted = {}
+    resources: list[Resource] = []
+    cluster: ClusterRecord | None = None
+    pending: Pending | None = None
+    setback: Setback | None = None
+
+    @property
+    def claimed(self) -> bool:
+        """Whether the set has ever passed the preflight."""
+        return bool(self.accepted)
+
+    @property
+    def mark(self) -> str:
+        """What tells this set's resources from all others."""
+        return hashlib.sha256(f"{self.owner}/{self.salt}".encode()).hexdigest()[:32]
+
+    def marked(self, description: str) -> str:
+        """Add the mark to the description of a network or subnet."""
+        return f"{description} {OWNER_KEY}={self.mark}".lstrip()
+
+    def is_marked(self, description: str) -> bool:
+        return description.endswith(self.marked(""))
+
+    def encode(self) -> str:
+        return msgspec.json.encode(self).decode()
+
+
+class _Versioned(msgspec.Struct):
+    version: int
+
+
+def read_state(managed: Json) -> State:
+    """Read a GCPManagedCluster's record. It is blank if there is none, or if it is a copy's."""
+    owner = f"{namespace_of(managed)}/{name_of(managed)}"
+    blank = State(VERSION, owner, dig(managed, "metadata.uid", ""))
+    text = annotations(managed).get(STATE)
+    if text is None:
+        return blank
+    try:
+        version = msgspec.json.decode(text, type=_Versioned).version
+        if version != VERSION:
+            raise UnreadableState(
+                f"it has version {version} and this netctl reads only {VERSION}; upgrade netctl"
+            )
+        state = msgspec.json.decode(text, type=State)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise UnreadableState(f"{error}; restore it from a backup") from None
+    return state if state.owner == owner else blank
