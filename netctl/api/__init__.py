@@ -1,0 +1,1 @@
+"""Kubernetes objects as plain data. Nothing here does I/O."""

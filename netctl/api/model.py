@@ -1,0 +1,145 @@
+"""The bases of typed models. A model declares the fields its author reads, and no others."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, ClassVar, Literal, NamedTuple, dataclass_transform
+
+import msgspec
+from msgspec import Meta, field
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column of `kubectl get`. `path` is a JSONPath, such as `.spec.replicas`."""
+
+    name: str
+    path: str
+    type: Literal["string", "integer", "number", "boolean", "date"] = "string"
+
+
+@dataclass(frozen=True)
+class Crd:
+    """Says that a model is the whole definition of its kind, so `manifests` prints its CRD.
+
+    It is never assumed: a CRD made from a partial model would have the server prune the rest.
+    """
+
+    scope: Literal["Namespaced", "Cluster"] = "Namespaced"
+    short_names: Sequence[str] = ()
+    columns: Sequence[Column] = ()
+
+
+class Identity(NamedTuple):
+    """What a `Resource` class was declared with."""
+
+    api_version: str
+    kind: str
+    plural: str | None
+    crd: Crd | None
+
+
+def rule(expression: str, message: str | None = None) -> Meta:
+    """A CEL rule for the CRD: `size: Annotated[int, rule("self >= oldSelf", "cannot shrink")]`."""
+    entry = {"rule": expression} | ({"message": message} if message else {})
+    return Meta(extra_json_schema={"x-kubernetes-validations": [entry]})
+
+
+class _ModelType(msgspec.StructMeta):
+    def __new__(
+        cls,
+        name: str,
+        bases: tuple[type, ...],
+        namespace: dict[str, Any],
+        /,
+        *,
+        api_version: str | None = None,
+        kind: str | None = None,
+        plural: str | None = None,
+        crd: Crd | bool = False,
+        **options: Any,
+    ) -> "_ModelType":
+        if api_version:
+            definition = Crd() if crd is True else crd or None
+            namespace["__identity__"] = Identity(api_version, kind or name, plural, definition)
+        elif kind or plural or crd:
+            raise TypeError(f'{name} also needs an api_version, such as "example.com/v1"')
+        # msgspec does not pass kw_only on to subclasses.
+        return super().__new__(cls, name, bases, namespace, **{"kw_only": True, **options})
+
+
+@dataclass_transform(kw_only_default=True, field_specifiers=(field,))
+class Model(msgspec.Struct, metaclass=_ModelType, rename="camel", omit_defaults=True):
+    """A part of an object, such as its spec. `snake_case` fields are `camelCase` on the wire."""
+
+
+class Key(NamedTuple):
+    """Names one object of a known kind. The namespace is empty for cluster-scoped kinds."""
+
+    namespace: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}" if self.namespace else self.name
+
+
+class OwnerReference(Model):
+    """Points at an object whose deletion takes this one with it."""
+
+    api_version: str
+    kind: str
+    name: str
+    uid: str
+    controller: bool | None = None
+    block_owner_deletion: bool | None = None
+
+
+class ObjectMeta(Model):
+    """An object's metadata, less `managedFields`, which is large and rarely read."""
+
+    name: str = ""
+    namespace: str = ""
+    generate_name: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    generation: int | None = None
+    creation_timestamp: datetime | None = None
+    deletion_timestamp: datetime | None = None
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    finalizers: list[str] = []
+    owner_references: list[OwnerReference] = []
+
+    @property
+    def key(self) -> Key:
+        """The namespace and name."""
+        return Key(self.namespace, self.name)
+
+
+class Resource(Model):
+    """A whole object: `class Site(Resource, api_version="example.com/v1")`.
+
+    `kind=` defaults to the class's name. `plural=` is needed only for generated manifests, and
+    only if it is irregular. `crd=True` or `crd=Crd(...)` marks the kind as yours. The version
+    `*`, as in `"example.com/*"`, means whichever the server prefers. A model with no field but
+    `metadata` is fetched and watched as metadata only.
+    """
+
+    __identity__: ClassVar[Identity | None] = None
+
+    metadata: ObjectMeta = field(default_factory=ObjectMeta)
+
+    @property
+    def name(self) -> str:
+        """Short for `metadata.name`."""
+        return self.metadata.name
+
+    @property
+    def namespace(self) -> str:
+        """Short for `metadata.namespace`."""
+        return self.metadata.namespace
+
+    @property
+    def key(self) -> Key:
+        """Short for `metadata.key`."""
+        return self.metadata.key
