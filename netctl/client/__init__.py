@@ -1,0 +1,1 @@
+"""One async API client: configuration, transport, errors, discovery and patches."""

@@ -1,0 +1,108 @@
+"""Paged lists and watch streams, with each object left as undecoded JSON."""
+
+from collections.abc import AsyncIterator, Mapping
+from typing import Any
+
+import msgspec
+
+from netctl.api.kinds import Kind, read_meta
+from netctl.api.model import Model
+from netctl.api.selectors import Selector
+from netctl.client.errors import Gone
+from netctl.client.transport import Transport
+
+PAGE_SIZE = 500
+JSON = "application/json"
+_METADATA = JSON + ";as=PartialObjectMetadata{};g=meta.k8s.io;v=v1," + JSON
+_METADATA_OF_ONE, _METADATA_OF_MANY = _METADATA.format(""), _METADATA.format("List")
+
+
+class _ListMeta(Model):
+    resource_version: str = ""
+    next_page: str | None = msgspec.field(default=None, name="continue")
+
+
+class Page(Model):
+    """Part of a list. `first` means that any earlier pages are void."""
+
+    metadata: _ListMeta
+    items: list[msgspec.Raw] | None = None
+    first: bool = False
+
+
+class RawEvent(msgspec.Struct, gc=False):
+    """One line of a watch."""
+
+    type: str
+    object: msgspec.Raw
+
+
+decode_event = msgspec.json.Decoder(RawEvent).decode
+_decode_page = msgspec.json.Decoder(Page).decode
+
+
+def accept(kind: Kind[Any], *, many: bool = False) -> str:
+    """Return the Accept header that asks for no more than the kind's model can hold."""
+    if not kind.metadata_only:
+        return JSON
+    return _METADATA_OF_MANY if many else _METADATA_OF_ONE
+
+
+def selection(labels: Selector, fields: str) -> dict[str, str]:
+    """Return the query parameters for these selectors."""
+    params = {"labelSelector": str(labels), "fieldSelector": fields}
+    return {name: value for name, value in params.items() if value}
+
+
+def watch_query(params: Mapping[str, str], since: str, seconds: int) -> dict[str, str]:
+    """Return the query of a watch from the version `since`, which the server ends in `seconds`."""
+    query = {**params, "watch": "true", "allowWatchBookmarks": "true"}
+    return query | {"timeoutSeconds": str(seconds)} | ({"resourceVersion": since} if since else {})
+
+
+async def pages(
+    transport: Transport,
+    path: str,
+    kind: Kind[Any],
+    params: Mapping[str, str],
+    *,
+    not_older_than: str = "",
+    page_size: int = PAGE_SIZE,
+    retry: bool = True,
+) -> AsyncIterator[Page]:
+    """Yield the pages of one snapshot, which is current unless `not_older_than` is given.
+
+    If the snapshot expires midway, the whole list comes again as a single, `first` page.
+    """
+    limited = {**params, "limit": str(page_size)}
+    query = dict(limited)
+    if not_older_than:
+        # Without the match, a version with a limit would mean exactly that version.
+        query |= {"resourceVersion": not_older_than, "resourceVersionMatch": "NotOlderThan"}
+    media = accept(kind, many=True)
+    while True:
+        try:
+            page = _decode_page(
+                await transport.request("GET", path, params=query, accept=media, retry=retry)
+            )
+        except Gone:
+            if "continue" not in query:
+                raise
+            query = dict(params)
+            continue
+        page.first = "continue" not in query
+        yield page
+        if not page.metadata.next_page:
+            return
+        query = limited | {"continue": page.metadata.next_page}
+
+
+async def look_up(transport: Transport, path: str, params: Mapping[str, str]) -> tuple[bool, str]:
+    """Say whether `params` select an object now, with its version or else that of the answer."""
+    body = await transport.request(
+        "GET", path, params=params, accept=_METADATA_OF_MANY, retry=False
+    )
+    page = _decode_page(body)
+    if page.items:
+        return True, read_meta(page.items[0]).resource_version
+    return False, page.metadata.resource_version
