@@ -1,0 +1,1 @@
+"""Informers: list and watch, a store with indexes, listers, and handlers of changes."""

@@ -1,0 +1,116 @@
+"""Reads from an informer's cache. They never wait, and every object returned is a private copy."""
+
+import builtins
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from typing import Generic, TypeVar
+
+from netctl.api.codec import DecodeError
+from netctl.api.kinds import read_labels
+from netctl.api.model import Key
+from netctl.api.selectors import Labels, Selector
+from netctl.base.errors import ConfigError, NetctlError
+from netctl.base.waiting import Pacer
+from netctl.cache.replica import Shape
+from netctl.cache.store import NAMESPACE, Entry, Index, Store
+
+T = TypeVar("T")
+
+
+class NotSynced(NetctlError):
+    """The cache is not filled yet, so it cannot say what exists."""
+
+
+class Lister(Generic[T]):
+    """Results are sorted by key. Objects that do not fit the model are left out of them."""
+
+    def __init__(
+        self,
+        shape: Shape[T],
+        stores: Callable[[str], builtins.list[Store]],
+        namespaced: Callable[[], bool | None],
+    ) -> None:
+        self._shape, self._stores, self._namespaced = shape, stores, namespaced
+
+    def __len__(self) -> int:
+        return sum(len(store.entries) - len(store.undecodable) for store in self._stores(""))
+
+    def get(self, name: str | Key, namespace: str = "") -> T | None:
+        """Return an object, or None if there is none. Raise `DecodeError` if it is unreadable."""
+        if not isinstance(name, str):
+            namespace, name = name
+        namespaced = self._namespaced()
+        if namespaced and not namespace:
+            raise ValueError(f"{self._shape.kind.name} is namespaced: say which namespace")
+        key = Key(namespace if namespaced else "", name)
+        for store in self._stores(key.namespace):
+            if entry := store.entries.get(key):
+                if entry.error:
+                    raise DecodeError(f"{self._shape.kind.name} {key} is unreadable: {entry.error}")
+                return self._shape.read(entry)
+        return None
+
+    def list(self, namespace: str = "", *, labels: Labels = None) -> builtins.list[T]:
+        """Return the objects of one namespace, or of all. For tens of thousands, use `scan`."""
+        return [self._shape.read(entry) for entry in self._select(namespace, labels) if entry]
+
+    async def scan(self, namespace: str = "", *, labels: Labels = None) -> AsyncIterator[T]:
+        """Yield what `list` would return now, letting other tasks run now and then."""
+        entries, pacer = self._select(namespace, labels), Pacer()
+        for entry in entries:
+            if entry:
+                yield self._shape.read(entry)
+            if pacer.due():
+                await pacer.pause()
+
+    def keys(self, namespace: str = "") -> builtins.list[Key]:
+        """Return the keys of what `list` would, without building the objects."""
+        return sorted(
+            key for store in self._stores(namespace) for key in self._in(store, namespace)
+        )
+
+    def by_index(self, index: str, value: str) -> builtins.list[T]:
+        """Return the objects that have this value in an index."""
+        found = {
+            key: store.entries[key]
+            for store in self._stores("")
+            for key in self._index(store, index).buckets.get(value, ())
+        }
+        return [self._shape.read(found[key]) for key in sorted(found)]
+
+    def keys_by_index(self, index: str, value: str) -> builtins.list[Key]:
+        """Return the keys of what `by_index` would, without building the objects."""
+        indexes = [self._index(store, index) for store in self._stores("")]
+        return sorted(key for found in indexes for key in found.buckets.get(value, ()))
+
+    def index_values(self, index: str) -> builtins.list[str]:
+        """Return the values that at least one object has in an index."""
+        indexes = [self._index(store, index) for store in self._stores("")]
+        return sorted({value for found in indexes for value in found.buckets})
+
+    def undecodable(self) -> builtins.list[Key]:
+        """Return the keys of the objects that exist but are left out, as they do not fit."""
+        return sorted(key for store in self._stores("") for key in store.undecodable)
+
+    def _select(self, namespace: str, labels: Labels) -> Iterator[Entry | None]:
+        """Take a snapshot now. Going through it gives None for each entry that does not match."""
+        selector = Selector.of(labels)
+        found: dict[Key, Entry] = {}
+        for store in self._stores(namespace):
+            found |= {key: store.entries[key] for key in self._in(store, namespace)}
+        entries = [found[key] for key in sorted(found)]
+        if not selector:
+            return iter(entries)
+        return (entry if selector.matches(read_labels(entry.data)) else None for entry in entries)
+
+    def _in(self, store: Store, namespace: str) -> Iterable[Key]:
+        if namespace and self._namespaced():
+            return store.indexes[NAMESPACE].buckets.get(namespace, ())
+        return store.entries.keys() - store.undecodable if store.undecodable else store.entries
+
+    def _index(self, store: Store, name: str) -> Index:
+        if name not in self._shape.indexes:
+            raise ConfigError(
+                f"the cache of {self._shape.kind.name} has no index {name!r}: "
+                f"declare it with add_index({name!r}, function) on its informer"
+            )
+        return store.indexes[name]
