@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from netctl.testing.clock import FakeClock
     from netctl.testing.controlplane import ControlPlane, RequestFailed
     from netctl.testing.gce import GceEmulator
+    from netctl.testing.managers import RunManager
     from netctl.testing.pki import Authority
     from netctl.testing.relay import FaultRelay
     from netctl.testing.webhooks import registered_webhooks
@@ -31,6 +32,7 @@ _MODULES = {
     "FaultRelay": "relay",
     "GceEmulator": "gce",
     "RequestFailed": "controlplane",
+    "RunManager": "managers",
     "registered_webhooks": "webhooks",
 }
 

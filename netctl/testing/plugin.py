@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from typing import TYPE_CHECKING
 
 import pytest
 
 if TYPE_CHECKING:
-    from netctl.testing import ControlPlane, FaultRelay, GceEmulator
+    from netctl import Client
+    from netctl.testing import ControlPlane, FaultRelay, GceEmulator, RunManager
     from netctl.testing.process import Process
 
 
@@ -54,3 +55,21 @@ def garbage_collector(control_plane: ControlPlane) -> Iterator[Process]:
     """
     with control_plane.start_controller_manager("garbage-collector-controller") as process:
         yield process
+
+
+@pytest.fixture
+async def client(control_plane: ControlPlane) -> AsyncIterator[Client]:
+    """A client that may do anything."""
+    from netctl import Client, load_config
+
+    async with Client(load_config(control_plane.kubeconfig), field_manager="test") as client:
+        yield client
+
+
+@pytest.fixture
+async def run_manager(control_plane: ControlPlane) -> AsyncIterator[RunManager]:
+    """`await run_manager(manager)` runs it, under its own RBAC, until the test ends."""
+    from netctl.testing import RunManager
+
+    async with RunManager(control_plane) as run:
+        yield run

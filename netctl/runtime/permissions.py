@@ -1,0 +1,47 @@
+"""What a program says that it needs from the API server. `manifests` turns it into RBAC."""
+
+from collections.abc import Iterable
+from typing import Any, Literal, NamedTuple, TypeAlias, get_args
+
+from netctl.api.kinds import KindLike, as_kind
+from netctl.base.errors import ConfigError
+
+Verb: TypeAlias = Literal[
+    "get", "list", "watch", "create", "update", "patch", "delete", "deletecollection"
+]
+
+
+class Grant(NamedTuple):
+    """One verb on one resource."""
+
+    group: str
+    resource: str
+    verb: str
+    #: Empty for every object.
+    name: str = ""
+    #: Empty for wherever the manager watches.
+    namespace: str = ""
+    #: None if that is not known without a server.
+    namespaced: bool | None = None
+
+
+def grants(
+    kind: KindLike[Any],
+    verbs: Iterable[Verb],
+    *,
+    subresource: str = "",
+    names: Iterable[str] = (),
+    namespaces: Iterable[str] | None = None,
+) -> set[Grant]:
+    """Spell out a permission."""
+    found, verbs = as_kind(kind), tuple(verbs)
+    if unknown := [verb for verb in verbs if verb not in get_args(Verb)]:
+        raise ConfigError(f"{unknown[0]!r} is no verb: use {', '.join(get_args(Verb))}")
+    resource = f"{found.plural}/{subresource}".removesuffix("/")
+    places = tuple(namespaces or ()) if found.namespaced is not False else ()
+    return {
+        Grant(found.group, resource, verb, name, namespace, found.namespaced)
+        for name in ([names] if isinstance(names, str) else tuple(names)) or [""]
+        for namespace in places or [""]
+        for verb in verbs
+    }
