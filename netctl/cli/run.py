@@ -1,0 +1,59 @@
+"""`netctl run`: the sidecar."""
+
+import argparse
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from netctl.runtime import flags
+
+if TYPE_CHECKING:
+    from netctl.cloud import GceConfig
+    from netctl.controllers import Host
+
+NAME = "netctl"
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    """Add the command's flags."""
+    add_choices(parser).add_argument(
+        "--cloud-config", metavar="FILE", help="gce.conf; default: ask the metadata server"
+    )
+    flags.add_manager_flags(parser, NAME)
+
+
+def add_choices(parser: argparse.ArgumentParser) -> "argparse._ArgumentGroup":
+    """Add the flags that `build` reads."""
+    group = parser.add_argument_group("what to run")
+    group.add_argument(
+        "--controllers",
+        type=flags.names,
+        default=("*",),
+        metavar="A,B",
+        help="* (the default) is gkenetworkparamset, networksync and podranges; name adds one, "
+        "such as managedcluster; -name leaves one out; empty is none",
+    )
+    group.add_argument(
+        "--cluster-cidr", default="", metavar="CIDR", help="the pod range; podranges needs it"
+    )
+    return group
+
+
+def build(args: argparse.Namespace, cloud_config: "Callable[[], GceConfig]") -> "Host":
+    """Declare what the flags choose on a new manager."""
+    from netctl import Manager
+    from netctl.controllers import Host
+
+    manager = Manager(NAME)
+    manager.args = args
+    host = Host(manager, cloud_config=cloud_config, cluster_cidr=args.cluster_cidr)
+    host.set_up(args.controllers)
+    return host
+
+
+def run(args: argparse.Namespace) -> int:
+    """Run until a signal."""
+    from netctl.cloud import GceConfig, load_gce_config
+    from netctl.runtime.main import serve
+
+    path = args.cloud_config
+    return serve(build(args, lambda: load_gce_config(path) if path else GceConfig()).manager, args)
