@@ -35,6 +35,19 @@ def add_choices(parser: argparse.ArgumentParser) -> "argparse._ArgumentGroup":
     group.add_argument(
         "--cluster-cidr", default="", metavar="CIDR", help="the pod range; podranges needs it"
     )
+    group.add_argument(
+        "--watch-filter",
+        default="",
+        metavar="VALUE",
+        help="managedcluster takes sets with this cluster.x-k8s.io/watch-filter label; "
+        "default: those with none",
+    )
+    flags.add_switch(
+        group,
+        "--token-kubeconfig",
+        "managedcluster writes a kubeconfig Secret that holds netctl's own cloud token",
+        False,
+    )
     return group
 
 

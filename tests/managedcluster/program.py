@@ -12,16 +12,15 @@ QUICK = Timing(steady=0, poll=0.01, slow_poll=0.1, retry=0.02, slow_retry=0.2, r
 
 
 def make_manager(config, namespace, *, timing=None, **options):
-    manager = netctl.Manager("managed", namespaces=namespace)
+    manager, cloud = netctl.Manager("managed", namespaces=namespace), Gce(config)
 
     @manager.lifespan
-    async def cloud():
-        client = Gce(config)
-        yield client
-        await client.close()
+    async def closing():
+        yield
+        await cloud.close()
 
     options = Options(timing=replace(QUICK, **timing or {}), **options)
-    register(manager, lambda: cloud.value.provisioner, options)
+    register(manager, cloud.provisioner, options)
     return manager
 
 

@@ -28,7 +28,17 @@ FOLLOWED = {
         Followed(netctl.kind(kinds.API_VERSION, "GKENetworkParamSet"), kinds.READY)
     ],
     "networksync": [Followed(netctl.kind(kinds.API_VERSION, "Network"), kinds.PARAMS_READY)],
+    "managedcluster": [
+        Followed(netctl.kind("infrastructure.cluster.x-k8s.io/v1beta1", name), kinds.READY)
+        for name in ("GCPManagedCluster", "GCPManagedControlPlane", "GCPManagedMachinePool")
+    ],
 }
+# These wait for an object that only the user can add.
+_INCOMPLETE = (
+    "WaitingForCluster",
+    "WaitingForControlPlane",
+    "GKEControlPlaneRequiresAtLeastOneNodePool",
+)
 
 
 class Row(NamedTuple):
@@ -55,10 +65,13 @@ def row_for(obj: netctl.Json, condition: str) -> Row | None:
         return Row(name, "waiting", "", "no verdict yet")
     reason = found.get("reason", "")
     if found["status"] == "True":
+        if not reason:  # Cluster API's true conditions have no reason
+            return Row(name, "ready", condition, found.get("message", ""))
         return Row(
             name, "ready", reason, ", ".join(status.get("podCIDRs", {}).get("cidrBlocks", ()))
         )
     passing = found["status"] == "Unknown" or found.get("severity") == "Info"
+    passing = passing and reason not in _INCOMPLETE
     return Row(name, "waiting" if passing else "failed", reason, found.get("message", ""))
 
 

@@ -19,7 +19,7 @@ from netctl.cli.documents import read_objects
 from netctl.controllers import Host, kinds
 from netctl.runtime import flags, process
 from netctl.runtime.manifests import crd_for
-from netctl.testing import ControlPlane, GceEmulator
+from netctl.testing import ControlPlane, GceEmulator, standins
 from netctl.testing.binaries import binary
 
 _POLL = 0.2
@@ -28,20 +28,30 @@ _APPLIED_FIRST = ("Namespace", "CustomResourceDefinition")
 
 def run_sandbox(args: argparse.Namespace) -> int:
     """Return the exit status. Everything that can be wrong with the input is found first."""
-    objects = read_objects(args.filename) if args.filename else samples.objects()
-    subnets = [*samples.SUBNETS, *map(samples.SampleSubnet.parse, args.subnet)]
+    given = read_objects(args.filename) if args.filename else None
+    subnets = list(map(samples.SampleSubnet.parse, args.subnet))
     settings = flags.settings_from(args)
     console = Console(stderr=bool(args.output), markup=False, highlight=False, emoji=False)
     with GceEmulator() as gce:
-        for subnet in subnets:
-            gce.add_subnet(*subnet)
         config = gce.config(vpc=samples.CLUSTER_VPC, subnet=samples.CLUSTER_SUBNET)
         host = sidecar.build(args, lambda: config)
+        clusters = "managedcluster" in host.enabled
+        networks = set(host.enabled) != {"managedcluster"}
+        for subnet in [*(samples.SUBNETS if networks else ()), *subnets]:
+            gce.add_subnet(*subnet)
+        objects = samples.objects() if networks else []
+        if clusters:
+            objects += read_objects([str(standins.SAMPLE)])
+            gce.after_write = lambda call: console.print(
+                printable(f"cloud: {call} {call.body.get('name', '')}"), style="dim", soft_wrap=True
+            )
+        objects = objects if given is None else given
         console.print("Starting etcd and kube-apiserver...")
         with ControlPlane() as plane:
             own = [informer.kind for informer in host.manager.program.informers]
             defined = dict.fromkeys([kinds.ParamSet, kinds.Network])
             crds = [*map(crd_for, defined), *(crd_for(kind) for kind in own if kind.crd)]
+            crds += standins.standin_crds() if clusters else []
             plane.install_crds(*{crd["metadata"]["name"]: crd for crd in crds}.values())
             settings = dataclasses.replace(settings, kubeconfig=plane.kubeconfig)
             session = _Session(args, host, plane, settings, console)

@@ -1,6 +1,6 @@
 """Wires the five kinds to one queue, and decides what kind of pass a set gets."""
 
-from collections.abc import Callable
+import time
 from functools import partial
 
 import netctl
@@ -44,13 +44,8 @@ _LINKS = "managedcluster-links"
 _WORKERS = 4
 
 
-def register(
-    manager: netctl.Manager,
-    cloud: Callable[[], Provisioner],
-    options: Options,
-    clock: netctl.Clock | None = None,
-) -> None:
-    """Declare the controller. `cloud` is first called once the manager runs."""
+def register(manager: netctl.Manager, cloud: Provisioner, options: Options) -> None:
+    """Declare the controller on any manager."""
     caches = _Caches(manager)
     relevant = netctl.changed(_inputs)
     controller = manager.controller(
@@ -67,7 +62,7 @@ def register(
         controller.allow(caches.informers[kind].kind, "patch", subresource="status")
     controller.allow(caches.informers[CONTROL_PLANE].kind, "update", subresource="finalizers")
     controller.allow(SECRET, "get", "create", "patch", "delete")
-    controller.reconcile_key(_Reconciler(caches, cloud, options, clock or netctl.Clock()))
+    controller.reconcile_key(_Reconciler(caches, cloud, options))
 
 
 def _inputs(obj: Json) -> object:
@@ -103,14 +98,8 @@ class _Caches:
 
 
 class _Reconciler:
-    def __init__(
-        self,
-        caches: _Caches,
-        cloud: Callable[[], Provisioner],
-        options: Options,
-        clock: netctl.Clock,
-    ) -> None:
-        self._caches, self._cloud, self._options, self._clock = caches, cloud, options, clock
+    def __init__(self, caches: _Caches, cloud: Provisioner, options: Options) -> None:
+        self._caches, self._cloud, self._options = caches, cloud, options
         self._membership: dict[Key, tuple[set[str], float]] = {}
         self._left_alone: dict[Key, str] = {}
 
@@ -139,8 +128,8 @@ class _Reconciler:
             await report.flush()
             return None
         await self._release_strays(key, ctx, members)
-        ledger = Ledger(ctx, self._cloud(), managed, state, self._options.timing)
-        work = Work(ctx, self._cloud(), self._options, members, ledger, report)
+        ledger = Ledger(ctx, self._cloud, managed, state, self._options.timing)
+        work = Work(ctx, self._cloud, self._options, members, ledger, report)
         try:
             delay = await (tear_down(work) if contested else self._pass(work))
         except netctl.NetctlError as error:
@@ -163,7 +152,7 @@ class _Reconciler:
         return min((delay for delay in delays if delay is not None), default=None)
 
     def _unsteady_for(self, work: Work) -> float:
-        key, now = work.ctx.key, self._clock.now()
+        key, now = work.ctx.key, time.monotonic()
         present = {title(obj) for obj in work.members.everything}
         seen, since = self._membership.get(key, (None, now))
         self._membership[key] = present, since if seen == present else now
