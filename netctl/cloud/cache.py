@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Awaitable, Callable, Collection, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Generic, TypeVar
@@ -107,8 +106,11 @@ class NetworkCache:
         """Renew the listings. If that fails, reads go to the cloud and report it themselves."""
         floor = self._flights.stamp()
         deadline = floor.time + _REFRESH_PATIENCE
-        with suppress(CloudError):
+        try:
             placement = await self.placement()
+        except CloudError as error:
+            log.warning("cannot tell where the cluster lives", error=str(error))
+        else:
             flights = [self._flights.start(self._subnets, self._subnets.read_all)]
             if not placement.shared_vpc:
                 flights.append(self._flights.start(self._vpcs, self._vpcs.read_all))

@@ -200,9 +200,10 @@ async def test_failure_pauses_calls_for_two_seconds(cloud, cache):
     assert await cache.subnet("green") is None
 
 
-async def test_placement_is_retried(cloud, cache):
+async def test_placement_is_retried(cloud, cache, caplog):
     cloud.failures["placement"] = Failure.UNAVAILABLE
     await cache.refresh()
+    assert "no metadata server" in caplog.text
     with pytest.raises(CloudError, match="metadata"):
         await cache.placement()
     cloud.failures.clear()
