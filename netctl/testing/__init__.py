@@ -22,6 +22,7 @@ __all__ = [
     "FaultRelay",
     "GceEmulator",
     "RequestFailed",
+    "RunManager",
     "registered_webhooks",
 ]
 
