@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from msgspec import Meta, field
 
+    from netctl.admission import Refused, Review, Webhooks
     from netctl.api.codec import DecodeError, Json
     from netctl.api.conditions import Condition, Status, set_condition
     from netctl.api.kinds import Kind, kind, meta
@@ -72,6 +73,8 @@ __all__ = [  # noqa: RUF022 - grouped by subject
     "Manager", "Settings", "Controller", "Context", "Result", "TerminalError",
     "Change", "changed", "fields_changed", "generation_changed", "labels_changed",
     "annotations_changed",
+    # Admission; netctl.admission has more, for rules on plain JSON
+    "Webhooks", "Review", "Refused",
     # The parts, each of which works alone
     "Client", "Ref", "Config", "load_config", "TransportSettings",
     "Informer", "InformerSettings", "Lister", "Subscription",
@@ -89,7 +92,7 @@ _MODULES = (
     "api.kinds", "api.selectors", "workqueue.limiters", "workqueue.queue", "client.errors",
     "client.settings", "client.config", "base.logs", "client.discovery", "client.client",
     "cache.changes", "cache.informer", "runtime.election", "runtime.settings", "runtime.context",
-    "runtime.manager",
+    "runtime.manager", "admission",
 )  # fmt: skip
 
 if not TYPE_CHECKING:  # a type checker would take any misspelt name for one of these

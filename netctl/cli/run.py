@@ -33,6 +33,13 @@ def add_choices(parser: argparse.ArgumentParser) -> "argparse._ArgumentGroup":
         "such as managedcluster; -name leaves one out; empty is none",
     )
     group.add_argument(
+        "--webhooks",
+        type=flags.names,
+        default=(),
+        metavar="A,B",
+        help="validators to serve: ipaddress, shoot; default: none",
+    )
+    group.add_argument(
         "--cluster-cidr", default="", metavar="CIDR", help="the pod range; podranges needs it"
     )
     group.add_argument(
@@ -60,6 +67,10 @@ def build(args: argparse.Namespace, cloud_config: "Callable[[], GceConfig]") -> 
     manager.args = args
     host = Host(manager, cloud_config=cloud_config, cluster_cidr=args.cluster_cidr)
     host.set_up(args.controllers)
+    if args.webhooks:
+        from netctl import webhooks
+
+        webhooks.setup(manager, args.webhooks)
     return host
 
 

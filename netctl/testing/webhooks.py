@@ -10,6 +10,7 @@ from typing import Any
 
 from netctl.api.codec import Json
 from netctl.api.kinds import KindLike, as_kind
+from netctl.runtime.addresses import split_address
 from netctl.runtime.manager import Manager
 from netctl.runtime.settings import Settings
 from netctl.testing.controlplane import ControlPlane, RequestFailed
@@ -26,16 +27,19 @@ def registered_webhooks(
 ) -> Iterator[Settings]:
     """Have the API server call the manager's webhooks, from when this returns until the block ends.
 
-    Run the manager inside the block with the settings that it yields, which add a loopback address
-    and a certificate. The configurations are the manager's own manifests, with URLs in place of the
-    Service. A manager without webhooks gets its settings back unchanged.
+    Run the manager inside the block with the settings that it yields. They have a new certificate
+    and, unless `settings` chose a port on 127.0.0.1, a free one there. The configurations are the
+    manager's own manifests, with URLs in place of the Service. A manager without webhooks gets its
+    settings back unchanged.
     """
     objects = [obj for server in manager.program.servers for obj in server.manifests("netctl")]
     configurations = [obj for obj in objects if "webhooks" in obj]
     if not configurations:
         yield settings
         return
-    address, folder = f"{LOOPBACK}:{free_port()}", plane.folder / f"webhooks-{secrets.token_hex(4)}"
+    host, port = split_address(settings.webhook_address)
+    address = f"{LOOPBACK}:{port if host == LOOPBACK and port else free_port()}"
+    folder = plane.folder / f"webhooks-{secrets.token_hex(4)}"
     folder.mkdir(0o700)
     plane.authority.serving().write(folder)
     with contextlib.ExitStack() as stack:

@@ -58,6 +58,21 @@ THINGS_TO_TRY = {
     "delete one in use": "kubectl delete gkenetworkparamset rdma-7 --wait=false",
     "and release it": "kubectl delete network rdma-7",
 }
+#: By webhook, an object that it refuses.
+REFUSED = {
+    "ipaddress": {
+        "apiVersion": "ipam.cluster.x-k8s.io/v1beta2",
+        "kind": "IPAddress",
+        "metadata": {"name": "bad"},
+        "spec": {"address": "10.0.0.256"},
+    },
+    "shoot": {
+        "apiVersion": "core.gardener.cloud/v1beta1",
+        "kind": "Shoot",
+        "metadata": {"name": "bad"},
+        "spec": {"provider": {"type": "alicloud", "workers": [{"name": "pool"}]}},
+    },
+}
 
 
 def objects() -> list[Json]:

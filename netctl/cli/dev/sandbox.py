@@ -21,6 +21,7 @@ from netctl.runtime import flags, process
 from netctl.runtime.manifests import crd_for
 from netctl.testing import ControlPlane, GceEmulator, standins
 from netctl.testing.binaries import binary
+from netctl.testing.webhooks import install_stand_ins, registered_webhooks
 
 _POLL = 0.2
 _APPLIED_FIRST = ("Namespace", "CustomResourceDefinition")
@@ -47,13 +48,16 @@ def run_sandbox(args: argparse.Namespace) -> int:
             )
         objects = objects if given is None else given
         console.print("Starting etcd and kube-apiserver...")
-        with ControlPlane() as plane:
+        with ControlPlane() as plane, contextlib.ExitStack() as stack:
             own = [informer.kind for informer in host.manager.program.informers]
             defined = dict.fromkeys([kinds.ParamSet, kinds.Network])
             crds = [*map(crd_for, defined), *(crd_for(kind) for kind in own if kind.crd)]
             crds += standins.standin_crds() if clusters else []
             plane.install_crds(*{crd["metadata"]["name"]: crd for crd in crds}.values())
             settings = dataclasses.replace(settings, kubeconfig=plane.kubeconfig)
+            if args.webhooks:
+                install_stand_ins(plane)
+                settings = stack.enter_context(registered_webhooks(plane, host.manager, settings))
             session = _Session(args, host, plane, settings, console)
             crashed = process.serve(
                 lambda: session.run(objects),
@@ -166,4 +170,7 @@ class _Session:
         if not self._args.filename:
             for purpose, command in samples.THINGS_TO_TRY.items():
                 yield f"  {command}  # {purpose}"
+        for name in self._args.webhooks:
+            bad = shlex.quote(json.dumps(samples.REFUSED[name]))
+            yield f"  echo {bad} | kubectl apply -f -  # see a webhook refuse"
         yield "Changes show up below. Ctrl-C stops and removes everything."
