@@ -1,32 +1,21 @@
-"""Measure `netctl run --webhooks=ipaddress,shoot` over TLS on loopback, beside a real API server.
+"""`netctl run --webhooks=ipaddress,shoot` over TLS on loopback, beside a real API server.
 
-    python hack/bench/admission.py [--seconds 5]
-
-The server's CPU time is read from /proc, so this needs Linux. The load comes from this process,
-which should have a core of its own.
+The load comes from this process, which should have a core of its own.
 """
 
-import argparse
 import asyncio
 import contextlib
 import json
-import os
 import re
 import ssl
 import statistics
-import subprocess
-import sys
 import time
 import urllib.request
-from pathlib import Path
 
-import uvloop
-
+from hack.bench.harness import NETCTL, Subject
 from netctl.testing import ControlPlane
-from netctl.testing.process import LOOPBACK, free_port, wait_until
+from netctl.testing.process import LOOPBACK, free_port
 from netctl.testing.webhooks import install_stand_ins
-
-sys.path.insert(0, str(Path(__file__).parents[2]))
 from tests.support import admission as samples
 
 ADDRESSES = "/validate-ipam-cluster-x-k8s-io-v1beta2-ipaddress"
@@ -38,13 +27,9 @@ RATE = 1000
 class Server:
     """The process under test, and connections to it."""
 
-    def __init__(self, pid, port, ca_file):
-        self._pid, self._port = pid, port
+    def __init__(self, subject, port, ca_file):
+        self.subject, self._port = subject, port
         self._tls = ssl.create_default_context(cafile=ca_file)
-
-    def cpu(self):
-        fields = Path(f"/proc/{self._pid}/stat").read_text().rpartition(") ")[2].split()
-        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
     async def connect(self):
         """Return a function that sends one request and checks that it was admitted."""
@@ -87,7 +72,7 @@ def shoot_with(size):
 async def flat_out(server, request, seconds, connections):
     """Return the wall time and the server's CPU time per review, each connection never idle."""
     links = [await server.connect() for _ in range(connections)]
-    cpu, started = server.cpu(), time.perf_counter()
+    cpu, started = server.subject.cpu, time.perf_counter()
 
     async def drive(ask):
         count = 0
@@ -97,7 +82,7 @@ async def flat_out(server, request, seconds, connections):
         return count
 
     total = sum(await asyncio.gather(*map(drive, links)))
-    return (time.perf_counter() - started) / total, (server.cpu() - cpu) / total
+    return (time.perf_counter() - started) / total, (server.subject.cpu - cpu) / total
 
 
 async def paced(server, request, seconds):
@@ -140,10 +125,11 @@ def is_ready(port):
         return True
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+def add_flags(parser):
     parser.add_argument("--seconds", type=int, choices=range(1, 61), default=5, metavar="1..60")
-    seconds = parser.parse_args().seconds
+
+
+async def run(args):
     with ControlPlane() as plane:
         install_stand_ins(plane)
         for obj in (samples.claim(), samples.secret_binding(), samples.secret()):
@@ -151,20 +137,13 @@ def main():
         plane.authority.serving().write(plane.folder)
         port, health = free_port(), free_port()
         command = [
-            *(sys.executable, "-c", "from netctl.cli import main; main()", "run"),
+            *(*NETCTL, "run"),
             *("--controllers=", "--webhooks=ipaddress,shoot", "--metrics-bind-address=0"),
             f"--kubeconfig={plane.kubeconfig}",
             f"--webhook-cert-dir={plane.folder}",
             f"--webhook-bind-address={LOOPBACK}:{port}",
             f"--health-probe-bind-address={LOOPBACK}:{health}",
         ]
-        with subprocess.Popen(command) as process:
-            try:
-                wait_until(lambda: process.poll() is not None or is_ready(health), "netctl")
-                uvloop.run(measure(Server(process.pid, port, plane.ca_file), seconds))
-            finally:
-                process.kill()
-
-
-if __name__ == "__main__":
-    main()
+        with Subject(command) as subject:
+            await subject.until(lambda: is_ready(health))
+            await measure(Server(subject, port, plane.ca_file), args.seconds)

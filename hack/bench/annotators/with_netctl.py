@@ -1,0 +1,22 @@
+"""Annotates Nodes through a metadata-only model."""
+
+import netctl
+
+KEY = "node.alpha.kubernetes.io/ttl"
+
+
+class Node(netctl.Resource, api_version="v1"):
+    pass
+
+
+manager = netctl.Manager("annotator")
+nodes = manager.controller(Node, when=netctl.annotations_changed, workers=8)
+
+
+@nodes.reconcile
+async def annotate(node: Node, ctx: netctl.Context) -> None:
+    if KEY not in node.metadata.annotations:
+        await ctx.client.patch(node, {"metadata": {"annotations": {KEY: "30"}}})
+
+
+manager.main()
