@@ -30,6 +30,8 @@ class InformerSettings:
     watch_silence: float = 40
     #: A watch that ends sooner than this, with no event, has failed.
     shortest_watch: float = 1
+    #: The longest that a busy watch lets events gather, to save CPU. 0 reads each as it comes.
+    gather: float = 0.02
     backoff: float = 0.8
     backoff_cap: float = 30
     backoff_reset: float = 120

@@ -72,6 +72,7 @@ class Ledger:
             expected.present(meta.resource_version)
         self.behind()
         self._pending.append(expected)
+        self._reflector.gathering.hurry()
         if len(self._pending) % _PENDING_LIMIT == 0:
             self._reflector.relist(source.clock.now())
 

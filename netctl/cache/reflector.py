@@ -16,6 +16,7 @@ from netctl.api.selectors import Selector
 from netctl.base.clock import Clock
 from netctl.base.errors import NetctlError
 from netctl.base.waiting import Pacer, Signal
+from netctl.cache.gathering import Gathering
 from netctl.cache.health import Failures, InformerSettings
 from netctl.cache.replica import Replica, Shape
 from netctl.client import lists
@@ -48,6 +49,7 @@ class Reflector:
         self.source, self.namespace = source, namespace
         self.replica = Replica(source.shape)
         self.failures = Failures(source.settings, source.clock)
+        self.gathering = Gathering(source.settings.gather)
         #: The replica holds every write up to this version.
         self.version = ""
         #: The replica holds every write that had finished by this time.
@@ -141,6 +143,8 @@ class Reflector:
                 self._watching_since = self.contact_at = self._now()
                 async for batch in batches:
                     await self._take(batch)
+                    if pause := self.gathering.pause_after(batch):
+                        await asyncio.sleep(pause)
         except Silent:
             if self._watching_since == math.inf:
                 raise

@@ -1,0 +1,36 @@
+import pytest
+
+from netctl.cache.gathering import Gathering
+from netctl.testing import FakeClock
+
+EVENT = [b"x" * 5000]
+
+
+def pauses(gathering, clock, count, gap, batch=EVENT):
+    found = []
+    for _ in range(count):
+        found.append(gathering.pause_after(batch))
+        clock.advance(max(gap, found[-1]))
+    return found
+
+
+@pytest.mark.parametrize(
+    ("pause", "count", "gap", "batch"),
+    [
+        pytest.param(0.02, 500, 0.025, EVENT, id="quiet-watch"),
+        pytest.param(0.02, 50, 0, EVENT, id="short-burst"),
+        pytest.param(0.02, 500, 0, EVENT * 10, id="falling-behind"),
+        pytest.param(0, 500, 0, EVENT, id="turned-off"),
+    ],
+)
+def test_events_are_read_as_they_come(pause, count, gap, batch):
+    clock = FakeClock()
+    assert not any(pauses(Gathering(pause, clock), clock, count, gap, batch))
+
+
+def test_a_busy_watch_gathers_until_this_process_writes():
+    clock = FakeClock()
+    gathering = Gathering(0.02, clock)
+    assert pauses(gathering, clock, 500, 0.001)[-100:] == pytest.approx([0.02] * 100)
+    gathering.hurry()
+    assert not any(pauses(gathering, clock, 50, 0.001))
