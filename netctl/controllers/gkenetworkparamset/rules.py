@@ -90,7 +90,7 @@ def judge_sharing(params: ParamSet, sharing: Iterable[ParamSet]) -> Verdict | No
     if not params.spec.device_mode:
         return None
     others = (other for other in sharing if other.name != params.name)
-    holder = min([params, *others], key=lambda s: (_created(s), not s.ready, s.name))
+    holder = min([params, *others], key=claim)
     if holder is params:
         return None
     message = (
@@ -98,6 +98,11 @@ def judge_sharing(params: ParamSet, sharing: Iterable[ParamSet]) -> Verdict | No
         f"already has {quoted(params.spec.vpc_subnet)}. Use another subnet, or delete that set."
     )
     return Verdict(False, "DeviceModeSubnetAlreadyInUse", message, "spec.vpcSubnet")
+
+
+def claim(params: ParamSet) -> tuple[datetime, bool, str]:
+    """Order the sets that name one subnet. The least has the best claim to it."""
+    return _created(params), not params.ready, params.name
 
 
 def pod_cidrs(spec: ParamSetSpec, subnet: Subnet) -> list[str]:

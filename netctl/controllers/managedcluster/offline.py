@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from netctl import Json, Key
+from netctl.cloud import Provisioner
 from netctl.controllers.managedcluster import kinds
-from netctl.controllers.managedcluster.facts import Facts
+from netctl.controllers.managedcluster.blueprint import Blueprint
+from netctl.controllers.managedcluster.facts import Facts, read_network
 from netctl.controllers.managedcluster.kinds import Problem, dig, name_of, namespace_of
 from netctl.controllers.managedcluster.members import (
     gather,
@@ -16,7 +18,7 @@ from netctl.controllers.managedcluster.members import (
     referred,
 )
 from netctl.controllers.managedcluster.preflight import preflight, read_set
-from netctl.controllers.managedcluster.state import VERSION, State
+from netctl.controllers.managedcluster.state import OWNER_KEY, VERSION, State
 
 
 @dataclass(frozen=True)
@@ -24,12 +26,15 @@ class Finding:
     """The verdict on the set of the GCPManagedCluster `key`, judged as if it were new.
 
     `incomplete` says what the documents lack. `primary_subnet` is empty unless the rules name one.
+    `members` are the documents that were judged. `plan` is set if `read_facts` can look it up.
     """
 
     key: Key
     problems: list[Problem]
     incomplete: str = ""
     primary_subnet: str = ""
+    members: list[Json] = field(default_factory=list, compare=False, repr=False)
+    plan: Blueprint | None = field(default=None, compare=False, repr=False)
 
 
 class Documents:
@@ -69,8 +74,17 @@ def check_documents(
                 lack = (
                     f"{kinds.title(obj)} has no {kinds.MANAGED_CLUSTER} at its infrastructureRef."
                 )
-                findings.append(Finding(key, list(reference_problems(obj)), lack))
+                findings.append(Finding(key, list(reference_problems(obj)), lack, members=[obj]))
     return findings
+
+
+async def read_facts(cloud: Provisioner, plan: Blueprint) -> Facts | None:
+    """Read the cloud, or raise `CloudError`. None if netctl has already built the cluster."""
+    cluster = await cloud.get_cluster(plan.cluster_id)
+    if cluster and OWNER_KEY in cluster.labels:
+        return None
+    facts = await read_network(cloud, plan, placing=True)
+    return replace(facts, foreign_cluster=cluster is not None)
 
 
 def _judge(catalog: Documents, managed: Json, key: Key, facts: Facts | None) -> Finding:
@@ -80,7 +94,12 @@ def _judge(catalog: Documents, managed: Json, key: Key, facts: Facts | None) -> 
     primary, more = preflight(plan, facts, state) if plan else (None, [])
     missing = members.missing()
     return Finding(
-        key, problems + more, missing[1] if missing else "", primary.name if primary else ""
+        key,
+        problems + more,
+        missing[1] if missing else "",
+        primary.name if primary else "",
+        members.everything,
+        plan if plan and plan.addressable else None,
     )
 
 
