@@ -22,7 +22,7 @@ async def find(
     namespace: str,
 ) -> T | None:
     """Read with a `Lookup`'s method. A name that no such object can have costs no request."""
-    legal = _is_name(name) and (not namespace or _is_name(namespace))
+    legal = is_object_name(name) and (not namespace or is_object_name(namespace))
     return await read(kind, name, namespace) if legal else None
 
 
@@ -37,5 +37,6 @@ def reported_at(field: Field) -> Iterator[None]:
         field.skip(str(error))
 
 
-def _is_name(text: str) -> bool:
+def is_object_name(text: str) -> bool:
+    """Say whether a custom resource, or a Secret, can have this name."""
     return len(text) <= _MAX_NAME and bool(_NAME.fullmatch(text))
