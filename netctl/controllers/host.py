@@ -69,7 +69,7 @@ class Host:
     @functools.cached_property
     def gce(self) -> Gce:
         """The cloud, as gce.conf describes it. Ask for it during `setup`."""
-        gce = Gce(self._cloud_config())
+        gce = Gce(self._cloud_config(), self.manager.metrics)
 
         @self.manager.lifespan
         async def closing() -> AsyncIterator[None]:

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pytest
 
+from netctl import Registry
 from netctl.cloud import CloudError, Failure, Gce, Placement, load_gce_config
 from netctl.cloud.gce import session
 from netctl.testing.gce import GceEmulator, Hangup
@@ -24,6 +25,19 @@ async def test_reads(gce, connect):
     gce.remove_vpc("main")
     assert [await reader.get_subnet("nodes"), await reader.get_vpc("main")] == [None, None]
     assert await reader.list_subnets() == []
+
+
+async def test_each_attempt_is_counted_by_its_result(gce):
+    metrics = Registry()
+    cloud = Gce(gce.config("main", "nodes"), metrics)
+    await cloud.networks.list_subnets()
+    await cloud.networks.get_subnet("absent")
+    gce.fail_with = 503
+    with pytest.raises(CloudError):
+        await cloud.networks.list_subnets()
+    await cloud.close()
+    counts = {"ok": 1, "not-found": 1, "unavailable": 3, "forbidden": 0}
+    assert {r: metrics.value("netctl_cloud_calls_total", result=r) for r in counts} == counts
 
 
 async def test_listing_follows_pages_within_the_region(gce, connect):

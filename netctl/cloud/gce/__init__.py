@@ -1,5 +1,6 @@
 """The cloud interfaces on Google Cloud."""
 
+from netctl.base.metrics import Registry
 from netctl.cloud.config import GceConfig
 from netctl.cloud.gce.calls import Calls
 from netctl.cloud.gce.compute import Compute
@@ -12,8 +13,8 @@ from netctl.cloud.provisioning import Provisioner
 class Gce:
     """Google Cloud, as `config` describes it. Nothing is loaded or sent before the first call."""
 
-    def __init__(self, config: GceConfig) -> None:
-        self._calls = Calls(config)
+    def __init__(self, config: GceConfig, metrics: Registry | None = None) -> None:
+        self._calls = Calls(config, metrics or Registry())
         self.networks: NetworkReader = GceReader(config, self._calls, Compute(self._calls))
         self.provisioner: Provisioner = GceProvisioner(self._calls)
 

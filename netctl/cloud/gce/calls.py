@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 
+from netctl.base.metrics import Registry
 from netctl.cloud.config import GceConfig
 from netctl.cloud.errors import CloudError, Failure
 from netctl.cloud.gce.documents import load_document
@@ -25,8 +26,13 @@ _RETRY_WITHIN = 10.0
 class Calls:
     """Runs each call in a daemon thread: an executor's threads would be joined at exit."""
 
-    def __init__(self, config: GceConfig) -> None:
+    def __init__(self, config: GceConfig, metrics: Registry) -> None:
         self._config = config
+        self._results = metrics.counter(
+            "netctl_cloud_calls_total", "Attempts at cloud calls, by result.", ["result"]
+        )
+        for result in ("ok", *Failure):
+            self._results.labels(str(result))
         self._slots = asyncio.Semaphore(_THREADS)
         self._loading = threading.Lock()
         self._session: Session | None = None
@@ -92,7 +98,13 @@ class Calls:
             if self._closed:
                 raise CloudError("the cloud client is closed")
             threading.Thread(target=perform, name="netctl-cloud", daemon=True).start()
-            return await asyncio.wrap_future(outcome)
+            try:
+                answer = await asyncio.wrap_future(outcome)
+            except CloudError as error:
+                self._results.labels(error.kind.value).value += 1
+                raise
+            self._results.labels("ok").value += 1
+            return answer
 
     def _load(self) -> "Session":
         with self._loading:
