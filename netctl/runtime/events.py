@@ -1,6 +1,7 @@
 """Kubernetes Events, written in the background. They are best effort: losses are counted."""
 
 import asyncio
+import functools
 import os
 import re
 import socket
@@ -55,7 +56,8 @@ class EventRecorder:
     """Folds repeats and similar notes together, and writes them one at a time while `run` runs.
 
     While `busy()` is true, each write is held back for up to `max_hold` seconds, unless the buffer
-    is half full. Use a recorder from its event loop only.
+    is half full. `guard` is called before each write, and raises a `NetctlError` to stop it. Use a
+    recorder from its event loop only.
     """
 
     def __init__(
@@ -68,8 +70,10 @@ class EventRecorder:
         clock: Clock = REAL_CLOCK,
         settings: EventSettings = _DEFAULTS,
         busy: Callable[[], bool] | None = None,
+        guard: Callable[[], None] | None = None,
     ) -> None:
-        self._transport, self._clock, self._settings, self._busy = transport, clock, settings, busy
+        self._clock, self._settings, self._busy = clock, settings, busy
+        self._request = functools.partial(transport.request, retry=False, before_send=guard)
         # The server would reject every Event of a controller whose name is not a qualified name.
         valid = _QUALIFIED_NAME.fullmatch(controller)
         self._controller = controller if valid else _slug(controller, 63)
@@ -212,7 +216,7 @@ class EventRecorder:
                 return await self._patch(f"{path}/{series.name}", repeats)
         body = msgspec.json.encode(self._event(series) | repeats)
         try:
-            await self._transport.request("POST", path, body=body, retry=False)
+            await self._request("POST", path, body=body)
         except AlreadyExists:  # An earlier attempt landed, and its reply was lost.
             if repeats:
                 await self._patch(f"{path}/{series.name}", repeats)
@@ -221,7 +225,7 @@ class EventRecorder:
 
     async def _patch(self, path: str, patch: dict[str, Any]) -> None:
         body, media = msgspec.json.encode(patch), "application/merge-patch+json"
-        await self._transport.request("PATCH", path, body=body, content_type=media, retry=False)
+        await self._request("PATCH", path, body=body, content_type=media)
 
     def _event(self, series: Series) -> dict[str, Any]:
         regarding = series.topic.regarding

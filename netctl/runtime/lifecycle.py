@@ -22,7 +22,7 @@ from netctl.runtime.events import EventRecorder
 from netctl.runtime.probes import Probes
 from netctl.runtime.program import Program
 from netctl.runtime.settings import Settings
-from netctl.runtime.workers import Workers
+from netctl.runtime.workers import Workers, until_current
 
 log = get_logger(__name__)
 
@@ -114,6 +114,7 @@ class Run:
             metrics=program.metrics,
             clock=program.clock,
             busy=lambda: not all(workers.queue.idle for workers in self.workers),
+            guard=self._check_leading,
         )
         for controller in program.controllers:
             limits = controller.limits
@@ -155,12 +156,14 @@ class Run:
             self._working = True
             try:
                 await self._work()
-            except Exception as error:
-                self._fail(error)
             finally:
                 self._working = False
                 self._changed.notify()
         await asyncio.Future()
+
+    def _check_leading(self) -> None:
+        if self._elector:
+            self._elector.check()
 
     async def _work(self) -> None:
         elector = self._elector
@@ -168,14 +171,22 @@ class Run:
         current_at = elector.acquired_at if elector else None
 
         async def call(task: Callable[[], Awaitable[None]]) -> None:
-            for informer in self._program.tasks[task]:
-                await informer.until_synced()
+            await until_current(self._program.tasks[task], current_at)
+            self._check_leading()
             await task()
 
+        def spawn(work: Callable[[], Awaitable[None]], *, ends: bool = False) -> asyncio.Task[None]:
+            return group.create_task(self._supervise(work, ends=ends))
+
         async with asyncio.TaskGroup() as group:
-            running = {w: group.create_task(w.run(current_at)) for w in self.workers}
-            tasks = [group.create_task(call(task)) for task in self._program.tasks]
-            await self._changed.until(lambda: self._stopping)
+            running = {w: spawn(functools.partial(w.run, current_at)) for w in self.workers}
+            tasks = [
+                spawn(functools.partial(call, task), ends=True) for task in self._program.tasks
+            ]
+            try:
+                await self._changed.until(lambda: self._stopping)
+            finally:
+                self.stop()  # when the Lease is lost, before anything is cancelled
             if busy := [task for workers, task in running.items() if workers.started]:
                 grace = 0 if self._failure else self._settings.shutdown_grace
                 if (await asyncio.wait(busy, timeout=grace))[1] and grace:
@@ -185,21 +196,27 @@ class Run:
 
     @contextlib.asynccontextmanager
     async def _background(self, work: Callable[[], Awaitable[None]]) -> AsyncIterator[None]:
-        async def supervised() -> None:
-            try:
-                await work()
-            except Exception as error:
-                self._fail(error)
-            finally:
-                if not self._stopping:
-                    self._fail(RuntimeError(f"a background task has ended: {work}"))
-
-        task = asyncio.create_task(supervised())
+        task = asyncio.create_task(self._supervise(work))
         try:
             yield
         finally:
             task.cancel()
             await asyncio.wait([task])
+
+    async def _supervise(self, work: Callable[[], Awaitable[None]], *, ends: bool = False) -> None:
+        """Fail the run if `work` raises, is cancelled by another or, unless it `ends`, returns."""
+        try:
+            await work()
+            if ends:
+                return
+        except Exception as error:
+            self._fail(error)
+        except asyncio.CancelledError:
+            if not self._stopping:
+                self._fail(RuntimeError(f"a background task was cancelled: {work}"))
+            raise
+        if not self._stopping:
+            self._fail(RuntimeError(f"a background task has ended: {work}"))
 
     def _fail(self, error: BaseException) -> None:
         while isinstance(error, BaseExceptionGroup):

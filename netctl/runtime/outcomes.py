@@ -17,7 +17,10 @@ _BUCKETS = (
     1, 1.25, 1.5, 1.75, 2, 2.5, 3, 3.5, 4, 4.5, 5, 6, 7, 8, 9, 10, 15, 20, 25, 30, 40, 50, 60,
 )  # fmt: skip
 _QUIET_CONFLICTS = 5
-_PERMISSION = "declare it with controller.allow(kind, verb), and apply `manifests` again"
+_PERMISSION = (
+    "declare it with controller.allow(kind, verb), or writes_status=True for the controller's own "
+    "status, and apply `manifests` again"
+)
 
 
 class ReconcileTimeout(NetctlError):
@@ -35,6 +38,7 @@ class Outcomes:
         self._queue, self._max_attempts = queue, limits.max_attempts
         #: The last error of each key that is waiting for a retry.
         self.failing: dict[Key, str] = {}
+        self._attempts: dict[Key, int] = {}
         labels = ["controller"]
 
         def counter(metric: str, summary: str) -> Value:
@@ -77,6 +81,8 @@ class Outcomes:
 
     def failed(self, key: Key, error: BaseException) -> None:
         """Retry the key with back-off, unless that cannot help."""
+        while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
+            error = error.exceptions[0]  # as a TaskGroup wraps it
         earlier, cause = self._queue.failures(key), describe(error)
         if isinstance(error, Conflict | CacheBehind):
             # Losing a race is no fault of the reconciler's, and uses up none of its attempts.
@@ -87,6 +93,7 @@ class Outcomes:
                 "retrying", cause=cause, **self._retry(key, cause)
             )
             return
+        attempts = self._attempts[key] = self._attempts.get(key, 0) + 1
         self._error.value += 1
         self._errors.value += 1
         self._timeouts.value += isinstance(error, ReconcileTimeout)
@@ -100,13 +107,13 @@ class Outcomes:
             self._terminal.value += 1
             self._forget(key)
             log.error("reconcile failed, and waits for a change", **details)
-        elif self._max_attempts and earlier + 1 >= self._max_attempts:
+        elif self._max_attempts and attempts >= self._max_attempts:
             self._dropped.value += 1
             self._forget(key)
-            log.error("reconcile failed, and is given up", attempts=earlier + 1, **details)
+            log.error("reconcile failed, and is given up", attempts=attempts, **details)
         else:
             # An object that is deleted in mid-reconcile fails once, and that is routine.
-            routine = isinstance(error, NotFound) and not earlier
+            routine = isinstance(error, NotFound) and attempts == 1
             details |= self._retry(key, cause)
             (log.info if routine else log.error)("reconcile failed", **details)
 
@@ -115,5 +122,6 @@ class Outcomes:
         return {"retry_in": round(self._queue.retry(key), 3)}
 
     def _forget(self, key: Key) -> None:
+        self._attempts.pop(key, None)
         if self.failing.pop(key, None) is not None:
             self._queue.forget(key)

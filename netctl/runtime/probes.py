@@ -1,4 +1,7 @@
-"""/healthz, /readyz and /metrics, on a thread of their own so that they answer for a stuck loop."""
+"""/healthz, /readyz and /metrics.
+
+They have a thread of their own, so that the probes answer for a stuck loop. A scrape waits for it.
+"""
 
 import asyncio
 import contextlib
@@ -39,6 +42,9 @@ class Probes:
     def __init__(self, settings: Settings, metrics: Registry) -> None:
         self._settings, self._metrics, self._loop = settings, metrics, asyncio.get_running_loop()
         self._watchdog = Watchdog(settings.blocking_after, metrics)
+        metrics.gauge("netctl_tasks", "Tasks on the event loop.").read_with(
+            "probes", lambda: {(): len(asyncio.all_tasks(self._loop))}
+        )
         self.liveness: dict[str, Check] = {"event-loop": self._responsive}
         self.readiness: dict[str, Check] = {"event-loop": self._responsive}
 

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from netctl.api.kinds import meta
-from netctl.api.model import Key, Resource
+from netctl.api.model import Key
 from netctl.cache.changes import Change
 from netctl.cache.lister import NotSynced
 from netctl.cache.subscription import Handler
@@ -21,7 +21,7 @@ class Triggers:
 
     def __init__(self, controller: Controller[Any], queue: WorkQueue[Key]) -> None:
         self._controller, self._queue = controller, queue
-        self._held: dict[Key, list[tuple[str, int]]] = {}
+        self._held: dict[Key, list[Change[Any]]] = {}
         self._echoes: dict[Key, set[str]] = {}
 
     def handler(self, watch: Watch, synced: Callable[[], Awaitable[None]]) -> Handler[Any]:
@@ -33,20 +33,24 @@ class Triggers:
                 if change.type == "deleted":
                     self._echoes.pop(change.key, None)
                 return
-            key, priority = change.key, _priority(change)
-            version = change.resource_version if change.type == "updated" else ""
-            if key in self._held:
-                self._held[key].append((version, priority))
-            elif change.resync or version not in self._echoes.get(key, ()):
-                self._queue.add(key, priority)
+            if (held := self._held.get(change.key)) is not None:
+                held.append(change)
+            else:
+                self._add_unless_echo(change)
+
+        def add_for(state: Any, change: Change[Any]) -> None:
+            assert mapper is not None
+            for key in self._keys(mapper(state), change.key.namespace):
+                self._queue.add(key, _priority(change))
 
         def mapped(change: Change[Any]) -> Awaitable[None] | None:
-            assert mapper is not None
             try:
                 if when is None or when(change):
-                    for state in change.states:
-                        for key in self._keys(mapper(state), change.key.namespace):
-                            self._queue.add(key, _priority(change))
+                    try:
+                        if change.old is not None:
+                            add_for(change.old, change)
+                    finally:  # a state that the mapper chokes on must not hide its repair
+                        add_for(change.object, change)
             except NotSynced:
                 return later(change)  # a cache that it reads is loading a new namespace
             return None
@@ -67,14 +71,18 @@ class Triggers:
         self._echoes.pop(key, None)
         if echoes:
             self._echoes[key] = echoes
-        for version, priority in self._held.pop(key, ()):
-            if version not in echoes:
-                self._queue.add(key, priority)
+        for change in self._held.pop(key, ()):
+            self._add_unless_echo(change)
+
+    def _add_unless_echo(self, change: Change[Any]) -> None:
+        if change.resource_version not in self._echoes.get(change.key, ()) or _is_news(change):
+            self._queue.add(change.key, _priority(change))
 
     def _keys(self, found: Any, namespace: str) -> list[Key]:
         namespaced = self._controller.informer.namespaced
         keys = []
-        for target in [found] if isinstance(found, Key | str | Resource | dict) else found or ():
+        single = isinstance(found, Key | str | dict) or hasattr(found, "metadata")
+        for target in [found] if single else found or ():
             if isinstance(target, str):
                 key = Key(namespace, target)
             else:
@@ -90,6 +98,21 @@ class Triggers:
     def _in_scope(self, key: Key) -> bool:
         scope = self._controller.informer.namespaces
         return scope is None or not key.namespace or key.namespace in scope
+
+
+def _is_news(change: Change[Any]) -> bool:
+    """Say whether a change holds more than a status write can have done.
+
+    Its version is no proof: a patch that changes nothing is answered with the last writer's, and a
+    relist merges that writer's change with ours.
+    """
+    if change.old is None or change.resync:
+        return True
+    old, new = (
+        (found.generation, found.labels, found.annotations, found.deletion_timestamp)
+        for found in map(meta, change.states)
+    )
+    return old != new
 
 
 def _priority(change: Change[Any]) -> int:

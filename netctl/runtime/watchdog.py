@@ -23,6 +23,7 @@ class Watchdog:
         self._period = blocking_after / _TICKS_TO_BLOCKED
         # Ticks are counted, not timed, so a process that was suspended does not look blocked.
         self._missed = 0
+        self._answered = threading.Event()
         self._lag = metrics.gauge(
             "netctl_event_loop_lag_seconds", "How long the event loop last took to answer."
         ).labels()
@@ -30,13 +31,14 @@ class Watchdog:
     @property
     def stalled_for(self) -> float:
         """For about how long the loop has not answered."""
-        return max(self._missed - 1, 0) * self._period
+        return 0 if self._answered.is_set() else max(self._missed - 1, 0) * self._period
 
     async def run(self) -> None:
         """Watch until cancelled."""
         while True:
-            self._missed += 1
+            self._missed = 1 if self._answered.is_set() else self._missed + 1
             if self._missed == 1:
+                self._answered.clear()
                 self._loop.call_soon_threadsafe(self._answer, time.monotonic())
             elif self._missed == 1 + _TICKS_TO_BLOCKED:
                 log.warning(
@@ -47,7 +49,8 @@ class Watchdog:
             await asyncio.sleep(self._period)
 
     def _answer(self, asked_at: float) -> None:
-        self._missed, self._lag.value = 0, time.monotonic() - asked_at
+        self._lag.value = time.monotonic() - asked_at
+        self._answered.set()
 
 
 def _culprit(innermost: FrameType | None) -> str:

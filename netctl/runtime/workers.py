@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 from netctl.api.model import Key
@@ -20,6 +20,14 @@ from netctl.runtime.triggers import Triggers
 from netctl.workqueue.queue import WorkQueue
 
 log = logs.get_logger(__name__)
+
+
+async def until_current(informers: Sequence[Informer[Any]], at: float | None) -> None:
+    """Wait until caches are filled and, given a time, hold every write finished by then."""
+    for informer in informers:
+        await informer.until_synced()
+    if at is not None:
+        await asyncio.gather(*(informer.refresh(at) for informer in informers))
 
 
 class Workers:
@@ -51,16 +59,14 @@ class Workers:
         self.started = False
 
     def stop(self) -> None:
-        """Start no further reconcile. Those that are running go on."""
+        """Start no further reconcile. Those running go on. Call it before cancelling `run`."""
         self._stopping = True
         self.queue.shut_down()
 
     async def run(self, current_at: float | None) -> None:
         """Work until stopped, once the caches hold every write finished by `current_at`."""
         controller = self._controller
-        await self._synced()
-        if current_at is not None:
-            await asyncio.gather(*(found.refresh(current_at) for found in controller.informers))
+        await until_current(controller.informers, current_at)
         with contextlib.ExitStack() as stack:
             stack.enter_context(self._client.reporting_writes(self._wrote))
             # Subscribing only now keeps a standby's queue empty, however long it waits.
@@ -75,17 +81,19 @@ class Workers:
                     workers.create_task(self._work())
 
     async def _synced(self) -> None:
-        for informer in self._controller.informers:
-            await informer.until_synced()
+        await until_current(self._controller.informers, None)
 
     async def _work(self) -> None:
-        async for key in self.queue:
-            try:
-                if self._stopping:
-                    return
-                await self._process(key)
-            finally:
-                self.queue.done(key)
+        try:
+            async for key in self.queue:
+                try:
+                    if self._stopping:
+                        return
+                    await self._process(key)
+                finally:
+                    self.queue.done(key)
+        finally:
+            self.stop()  # if this worker has failed, the others are about to be cancelled
 
     async def _process(self, key: Key) -> None:
         outcomes, informers = self.outcomes, self._controller.informers
@@ -133,8 +141,7 @@ class Workers:
             if result is not None and not isinstance(result, Result):
                 raise TypeError(f"a reconciler returns None or a Result, not {type(result)}")
         except (Exception, asyncio.CancelledError) as error:
-            task = asyncio.current_task()
-            if task and task.cancelling():
+            if self._cancelled():
                 raise asyncio.CancelledError from error
             late = ReconcileTimeout(f"cancelled after {self._limits.timeout:g} s")
             self.outcomes.failed(key, late if deadline.expired() else error)
@@ -143,6 +150,17 @@ class Workers:
             self.outcomes.succeeded(key, result)
         finally:
             self._triggers.end(key, self._written.pop(key))
+
+    def _cancelled(self) -> bool:
+        """Say whether this worker is meant to end, which `cancelling()` alone cannot tell.
+
+        Before Python 3.13, a TaskGroup in the reconciler leaves that set when a child fails.
+        """
+        task = asyncio.current_task()
+        assert task
+        while task.cancelling() and not self._stopping:
+            task.uncancel()
+        return bool(task.cancelling())
 
     def _wrote(self, write: Write) -> None:
         context = logs.scope.get()
