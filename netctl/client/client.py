@@ -5,7 +5,7 @@ import builtins
 import contextlib
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Generic, Literal, NamedTuple, Self, TypeVar
+from typing import Any, Generic, Literal, NamedTuple, Self, TypeVar, overload
 
 import msgspec
 
@@ -24,6 +24,7 @@ from netctl.client.transport import Transport, TransportSettings
 from netctl.client.writes import Write, write_guard
 
 T = TypeVar("T")
+_Patch = Mapping[str, Any] | list[Json]
 
 _MERGE_PATCH = "application/merge-patch+json"
 _WATCH_SECONDS = 30
@@ -184,10 +185,18 @@ class Client:
         media, path = "application/apply-patch+yaml", target.path(status=status)
         return await self._store(target, "PATCH", path, body, media, force=str(force).lower())
 
+    @overload
+    async def patch(
+        self, obj: Ref[T], patch: _Patch, *, status: bool = False, strategic: bool = False
+    ) -> T: ...
+    @overload
+    async def patch(
+        self, obj: T, patch: _Patch, *, status: bool = False, strategic: bool = False
+    ) -> T: ...
     async def patch(
         self,
         obj: T | Ref[T],
-        patch: Mapping[str, Any] | builtins.list[Json],
+        patch: _Patch,
         *,
         status: bool = False,
         strategic: bool = False,
@@ -219,6 +228,12 @@ class Client:
         current = target.kind.decode(raw)
         return await self._save(obj, dump(current), raw, status) or current
 
+    @overload
+    async def modify(
+        self, obj: Ref[T], change: Callable[[T], object], *, status: bool = False
+    ) -> T: ...
+    @overload
+    async def modify(self, obj: T, change: Callable[[T], object], *, status: bool = False) -> T: ...
     async def modify(
         self, obj: T | Ref[T], change: Callable[[T], object], *, status: bool = False
     ) -> T:
