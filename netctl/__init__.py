@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from netctl.base.text import quoted
     from netctl.cache.changes import (
         Change,
+        Filter,
         annotations_changed,
         changed,
         fields_changed,
@@ -54,6 +55,7 @@ if TYPE_CHECKING:
     from netctl.runtime.controller import Controller
     from netctl.runtime.election import ElectionSettings, LeaderElector, LeadershipLost
     from netctl.runtime.manager import Manager
+    from netctl.runtime.program import Shared
     from netctl.runtime.settings import Settings
     from netctl.workqueue.limiters import (
         Bucket,
@@ -70,8 +72,8 @@ __all__ = [  # noqa: RUF022 - grouped by subject
     "Resource", "Model", "ObjectMeta", "OwnerReference", "Key", "Status", "Condition", "Json",
     "field", "Meta", "rule", "Crd", "Column", "Kind", "kind", "meta", "set_condition", "Selector",
     # Controllers
-    "Manager", "Settings", "Controller", "Context", "Result", "TerminalError",
-    "Change", "changed", "fields_changed", "generation_changed", "labels_changed",
+    "Manager", "Settings", "Controller", "Context", "Result", "TerminalError", "Shared",
+    "Change", "Filter", "changed", "fields_changed", "generation_changed", "labels_changed",
     "annotations_changed",
     # Admission; netctl.admission has more, for rules on plain JSON
     "Webhooks", "Review", "Refused",

@@ -44,6 +44,8 @@ class Kind(abc.ABC, Generic[T]):
         self.namespaced = builtin.namespaced(self.group, self.name)
         if self.crd:
             self.namespaced = self.crd.scope == "Namespaced"
+        elif self.namespaced is None:
+            self.namespaced = identity.namespaced
 
     def __str__(self) -> str:
         return f"{self.name} ({self.api_version})"
@@ -184,9 +186,11 @@ class _PackageKind(Kind[Any]):
 
 
 @functools.cache
-def kind(api_version: str, name: str, plural: str | None = None) -> Kind[Json]:
+def kind(
+    api_version: str, name: str, plural: str | None = None, *, namespaced: bool | None = None
+) -> Kind[Json]:
     """Name a kind whose objects you want as plain dicts: `kind("apps/v1", "Deployment")`."""
-    return _DictKind(Identity(api_version, name, plural, None))
+    return _DictKind(Identity(api_version, name, plural, None, namespaced))
 
 
 def as_kind(model: KindLike[T]) -> Kind[T]:
@@ -230,10 +234,10 @@ def _kind_of_class(model: type) -> Kind[Any]:
                 f"{model.__name__} names no API: declare it as "
                 f'`class {model.__name__}(netctl.Resource, api_version="example.com/v1")`'
             )
-        inherited = "__identity__" not in vars(model)
-        return ModelKind(
-            model, model.__identity__._replace(crd=None) if inherited else model.__identity__
-        )
+        identity = model.__identity__
+        if identity.crd and "__identity__" not in vars(model):  # a subclass defines no CRD
+            identity = identity._replace(crd=None, namespaced=identity.crd.scope == "Namespaced")
+        return ModelKind(model, identity)
     found = builtin.identify(model.__name__) if model.__module__.startswith("kubernetes.") else None
     if not found:
         raise _not_a_kind(model.__name__)

@@ -37,6 +37,7 @@ class Identity(NamedTuple):
     kind: str
     plural: str | None
     crd: Crd | None
+    namespaced: bool | None = None
 
 
 def rule(expression: str, message: str | None = None) -> Meta:
@@ -57,11 +58,14 @@ class _ModelType(msgspec.StructMeta):
         kind: str | None = None,
         plural: str | None = None,
         crd: Crd | bool = False,
+        namespaced: bool | None = None,
         **options: Any,
     ) -> "_ModelType":
         if api_version:
             definition = Crd() if crd is True else crd or None
-            namespace["__identity__"] = Identity(api_version, kind or name, plural, definition)
+            namespace["__identity__"] = Identity(
+                api_version, kind or name, plural, definition, namespaced
+            )
         elif kind or plural or crd:
             raise TypeError(f'{name} also needs an api_version, such as "example.com/v1"')
         # msgspec does not pass kw_only on to subclasses.
@@ -120,9 +124,10 @@ class Resource(Model):
     """A whole object: `class Site(Resource, api_version="example.com/v1")`.
 
     `kind=` defaults to the class's name. `plural=` is needed only for generated manifests, and
-    only if it is irregular. `crd=True` or `crd=Crd(...)` marks the kind as yours. The version
-    `*`, as in `"example.com/*"`, means whichever the server prefers. A model with no field but
-    `metadata` is fetched and watched as metadata only.
+    only if it is irregular; `namespaced=True` lets them narrow someone else's custom kind to the
+    watched namespaces. `crd=True` or `crd=Crd(...)` marks the kind as yours. The version `*`, as
+    in `"example.com/*"`, means whichever the server prefers. A model with no field but `metadata`
+    is fetched and watched as metadata only.
     """
 
     __identity__: ClassVar[Identity | None] = None

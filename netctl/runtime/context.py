@@ -1,6 +1,7 @@
 """What a reconciler is given, and what it can answer."""
 
 import contextlib
+import math
 import uuid
 from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -26,6 +27,10 @@ class Result:
     """Return this to be run again after `requeue_after` seconds, or sooner if anything changes."""
 
     requeue_after: float
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.requeue_after, int | float) and math.isfinite(self.requeue_after)):
+            raise ConfigError(f"requeue_after is a number of seconds, not {self.requeue_after!r}")
 
 
 class TerminalError(NetctlError):

@@ -8,7 +8,7 @@ from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 from netctl.api.kinds import KindLike, meta
 from netctl.api.model import Key, Resource
 from netctl.base.errors import ConfigError
-from netctl.cache.changes import Filter
+from netctl.cache.changes import Change, Filter
 from netctl.cache.informer import Informer
 from netctl.runtime.context import Context, Result
 from netctl.runtime.permissions import Grant, Verb, grants
@@ -22,7 +22,7 @@ U = TypeVar("U")
 Watchable: TypeAlias = KindLike[T] | Informer[T]
 #: An object to reconcile, its key, or its name in the namespace of the object that changed.
 Target: TypeAlias = Key | str | Resource | object
-Mapper: TypeAlias = Callable[[T], Iterable[Target] | Key | str | None]
+Mapper: TypeAlias = Callable[[T], Iterable[Target] | Key | str | Resource | None]
 Reconciler: TypeAlias = Callable[[T, Context], Awaitable[Result | None]]
 
 
@@ -36,7 +36,8 @@ class Limits:
     limiter: RateLimiter = field(default_factory=Exponential)
 
     def __post_init__(self) -> None:
-        if self.workers < 1 or self.timeout <= 0 or (self.max_attempts or 1) < 1:
+        attempts = 1 if self.max_attempts is None else self.max_attempts
+        if self.workers < 1 or self.timeout <= 0 or attempts < 1:
             raise ConfigError("a controller's workers, timeout and max_attempts must be positive")
 
 
@@ -62,7 +63,7 @@ class Controller(Generic[T]):
         self.name, self.informer, self.limits = name, informer, limits
         #: The cache of the controller's own kind.
         self.lister = informer.lister
-        self.watches = [Watch(informer, None, when)]
+        self.watches = [Watch(informer, None, when and self._or_finalizing(when))]
         self.informers: list[Informer[Any]] = [informer]
         self.grants: set[Grant] = set()
         #: Set while the manager runs.
@@ -94,7 +95,7 @@ class Controller(Generic[T]):
         def register(function: Reconciler[T]) -> Reconciler[T]:
             rival = self._by_key or self._finalizers.get(name)
             self._finalizers[name] = self._checked(function, rival)
-            self._allow_on(self.informer, "patch")
+            self.allow(self.informer, "patch")
             return function
 
         return register
@@ -103,8 +104,8 @@ class Controller(Generic[T]):
         self, source: Watchable[U], mapper: Mapper[U], *, when: Filter[U] | None = None
     ) -> Informer[U]:
         """Reconcile what `mapper` gives for each object that changes, both before and after."""
-        if inspect.iscoroutinefunction(mapper):
-            raise ConfigError(f"make {mapper.__name__} a plain function: it reads only caches")
+        for function in filter(inspect.iscoroutinefunction, (mapper, when)):
+            raise ConfigError(f"make {function.__name__} a plain function: it reads only caches")
         informer = self.read(source)
         self.watches.append(Watch(informer, mapper, when))
         return informer
@@ -112,9 +113,9 @@ class Controller(Generic[T]):
     def own(self, source: Watchable[U], *, when: Filter[U] | None = None) -> Informer[U]:
         """Reconcile an object when one that it controls changes, and allow writing those."""
         informer = self.watch(source, self._owners, when=when)
-        self._allow_on(informer, "get", "create", "patch", "delete")
+        self.allow(informer, "get", "create", "patch", "delete")
         # Clusters that enforce owner references' permissions ask for this.
-        self._allow_on(self.informer, "update", subresource="finalizers")
+        self.allow(self.informer, "update", subresource="finalizers")
         return informer
 
     def read(self, source: Watchable[U]) -> Informer[U]:
@@ -125,17 +126,37 @@ class Controller(Generic[T]):
         return informer
 
     def allow(
-        self, kind: KindLike[Any], *verbs: Verb, subresource: str = "", names: Iterable[str] = ()
+        self,
+        kind: Watchable[Any],
+        *verbs: Verb,
+        subresource: str = "",
+        names: Iterable[str] = (),
+        namespaces: Iterable[str] | None = None,
     ) -> None:
-        """Declare a permission that does not follow from the rest, for the generated RBAC."""
-        self.grants |= grants(kind, verbs, subresource=subresource, names=names)
+        """Declare a permission that does not follow from the rest, for the generated RBAC.
+
+        It holds in `namespaces`: by default an informer's own, or else the manager's.
+        """
+        self.grants |= grants(
+            kind, verbs, subresource=subresource, names=names, namespaces=namespaces
+        )
 
     def enqueue(self, key: Key | str, *, after: float = 0) -> None:
-        """Reconcile a key, from any thread. It does nothing unless the manager is running."""
-        key = Key("", key) if isinstance(key, str) else key
-        if self.informer.namespaced and not key.namespace:
-            raise ValueError(f"{self.informer.kind.name} is namespaced: pass Key(namespace, name)")
-        if (queue := self.queue) is None:
+        """Reconcile a key, from any thread.
+
+        It does nothing unless the manager is running and watches the key's namespace.
+        """
+        key, informer = Key("", key) if isinstance(key, str) else key, self.informer
+        namespaced = (
+            informer.kind.namespaced if informer.namespaced is None else informer.namespaced
+        )
+        if namespaced and not key.namespace:
+            raise ValueError(f"{informer.kind.name} is namespaced: pass Key(namespace, name)")
+        if namespaced is False:
+            key = Key("", key.name)
+        scope = informer.namespaces
+        outside = scope is not None and key.namespace and key.namespace not in scope
+        if (queue := self.queue) is None or outside:
             return
         if after > 0:
             queue.add_after(key, after)
@@ -182,9 +203,19 @@ class Controller(Generic[T]):
             and (owner.api_version.rpartition("/")[0], owner.kind) == (kind.group, kind.name)
         ]
 
-    def _allow_on(self, informer: Informer[Any], *verbs: Verb, subresource: str = "") -> None:
-        scope = informer.namespaces
-        self.grants |= grants(informer.kind, verbs, subresource=subresource, namespaces=scope)
+    def _or_finalizing(self, when: Filter[T]) -> Filter[T]:
+        """Widen a filter, so that it cannot leave a deletion waiting for our finalizers."""
+
+        def passes(change: Change[T]) -> bool:
+            if when(change):
+                return True
+            if not self._finalizers or change.type == "deleted":
+                return False
+            old, new = change.old and meta(change.old), meta(change.object)
+            began = new.deletion_timestamp and not (old and old.deletion_timestamp)
+            return bool(began and self._finalizers.keys() & new.finalizers)
+
+        return passes
 
     def _checked(self, function: Reconciler[U], rival: object) -> Reconciler[U]:
         if rival:
@@ -192,14 +223,19 @@ class Controller(Generic[T]):
                 f"the controller {self.name!r} takes one `reconcile` with any distinct finalizers, "
                 "or one `reconcile_key`: make another controller for more"
             )
-        require_async(function)
+        require_async(function, "obj", "ctx")
         return function
 
 
-def require_async(function: object) -> None:
-    """Refuse a plain function, which would block every controller while it ran."""
+def require_async(function: Callable[..., object], *parameters: str) -> None:
+    """Refuse a plain function, which would block every controller, or one of another shape."""
+    name = getattr(function, "__name__", function)
     if not any(map(inspect.iscoroutinefunction, (function, type(function).__call__))):
         raise ConfigError(
-            f"{getattr(function, '__name__', function)} must be `async def`; "
+            f"{name} must be `async def`; "
             "run blocking code inside it with `await asyncio.to_thread(...)`"
         )
+    try:
+        inspect.signature(function).bind(*parameters)
+    except TypeError:
+        raise ConfigError(f"declare it as `async def {name}({', '.join(parameters)})`") from None

@@ -118,6 +118,12 @@ class Manager:
         CRD is yours and has a status. `limiter` spaces the retries of a failing key.
         """
         self._declaring()
+        if not (isinstance(owns, Iterable) and isinstance(reads, Iterable)):
+            raise ConfigError("`owns` and `reads` are lists: owns=[V1ConfigMap]")
+        if not isinstance(watches or {}, Mapping):
+            raise ConfigError(
+                "`watches` maps each kind to a function: watches={Theme: sites_using}"
+            )
         informer = self._find(source)
         kind, name = informer.kind, name or informer.kind.name.lower()
         if any(other.name == name for other in self.program.controllers):
@@ -129,10 +135,9 @@ class Manager:
         made = Controller(name, informer, when, limits, self._find)
         if writes_status is None and kind.crd and isinstance(kind, ModelKind):
             writes_status = "status" in kind.model.__struct_fields__
-        made.grants |= grants(kind, ["get"], namespaces=informer.namespaces)
+        made.allow(informer, "get")
         if writes_status:
-            scope = informer.namespaces
-            made.grants |= grants(kind, ["patch"], subresource="status", namespaces=scope)
+            made.allow(informer, "patch", subresource="status")
         for owned in owns:
             made.own(owned)
         for watched, mapper in (watches or {}).items():
@@ -174,10 +179,17 @@ class Manager:
         (self.program.liveness if liveness else self.program.readiness)[name] = check
 
     def allow(
-        self, kind: KindLike[Any], *verbs: Verb, subresource: str = "", names: Iterable[str] = ()
+        self,
+        kind: Watchable[Any],
+        *verbs: Verb,
+        subresource: str = "",
+        names: Iterable[str] = (),
+        namespaces: Iterable[str] | None = None,
     ) -> None:
         """Declare a permission that a hook, task or webhook needs, for the generated RBAC."""
-        self.program.grants |= grants(kind, verbs, subresource=subresource, names=names)
+        self.program.grants |= grants(
+            kind, verbs, subresource=subresource, names=names, namespaces=namespaces
+        )
 
     async def run(self, settings: Settings | None = None) -> None:
         """Run in the current event loop until `stop` or cancellation, which are both clean.
@@ -212,7 +224,7 @@ class Manager:
     ) -> NoReturn:
         """Be the program: parse flags, then run until a signal, or print `manifests`.
 
-        Flags of your own come from `flags`, a parser made with `add_help=False`; see `args`.
+        Flags of your own come from the parser `flags`, and their values go to `args`.
         """
         from netctl.runtime.main import main
 

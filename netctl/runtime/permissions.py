@@ -5,6 +5,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 from netctl.api.kinds import KindLike, as_kind
 from netctl.base.errors import ConfigError
+from netctl.cache.informer import Informer, namespace_set
 
 Verb: TypeAlias = Literal[
     "get", "list", "watch", "create", "update", "patch", "delete", "deletecollection"
@@ -26,19 +27,23 @@ class Grant(NamedTuple):
 
 
 def grants(
-    kind: KindLike[Any],
+    kind: KindLike[Any] | Informer[Any],
     verbs: Iterable[Verb],
     *,
     subresource: str = "",
     names: Iterable[str] = (),
     namespaces: Iterable[str] | None = None,
 ) -> set[Grant]:
-    """Spell out a permission."""
+    """Spell out a permission. An informer stands for its kind in its own namespaces."""
+    if isinstance(kind, Informer):
+        namespaces, kind = namespaces or kind.namespaces, kind.kind
     found, verbs = as_kind(kind), tuple(verbs)
+    if not verbs:
+        raise ConfigError(f'say what to allow on {found.name}: allow(kind, "get", "patch")')
     if unknown := [verb for verb in verbs if verb not in get_args(Verb)]:
         raise ConfigError(f"{unknown[0]!r} is no verb: use {', '.join(get_args(Verb))}")
     resource = f"{found.plural}/{subresource}".removesuffix("/")
-    places = tuple(namespaces or ()) if found.namespaced is not False else ()
+    places = tuple(namespace_set(namespaces) or ()) if found.namespaced is not False else ()
     return {
         Grant(found.group, resource, verb, name, namespace, found.namespaced)
         for name in ([names] if isinstance(names, str) else tuple(names)) or [""]

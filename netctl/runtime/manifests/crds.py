@@ -1,9 +1,11 @@
 """CustomResourceDefinitions from models."""
 
 import inspect
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
+from msgspec import inspect as types
 
 from netctl.api.codec import Json
 from netctl.api.kinds import KindLike, ModelKind, as_kind
@@ -13,6 +15,17 @@ from netctl.base.errors import ConfigError
 _ANYTHING = {"x-kubernetes-preserve-unknown-fields": True}
 _TYPE_NAMES = {str: "string", int: "integer", bool: "boolean"}
 _AGE = Column("Age", ".metadata.creationTimestamp", "date")
+
+
+def crds_for(models: Iterable[KindLike[Any]]) -> list[Json]:
+    """Return the CRDs of those models that define one. Two for one kind are refused."""
+    crds: dict[str, Json] = {}
+    for kind in dict.fromkeys(map(as_kind, models)):
+        if kind.crd:
+            crd = crd_for(kind)
+            if crds.setdefault(crd["metadata"]["name"], crd) != crd:
+                raise ConfigError(f"two models define the CRD of {kind.name}: keep crd= on one")
+    return list(crds.values())
 
 
 def crd_for(model: KindLike[Any]) -> Json:
@@ -30,10 +43,12 @@ def crd_for(model: KindLike[Any]) -> Json:
         schema["properties"]["status"].pop("default", None)
         if "status" in schema.get("required", ()):
             raise ConfigError(f"give {kind.name}.status a default: a new object has no status")
-    if kind.crd.columns:
+    if columns := list(kind.crd.columns):
+        if all(column.name != _AGE.name for column in columns):
+            columns.append(_AGE)
         version["additionalPrinterColumns"] = [
             {"name": column.name, "type": column.type, "jsonPath": column.path}
-            for column in (*kind.crd.columns, _AGE)
+            for column in columns
         ]
     names: Json = {"kind": kind.name, "plural": kind.plural, "singular": kind.name.lower()}
     if kind.crd.short_names:
@@ -57,7 +72,28 @@ def schema_for(model: type) -> Json:
         (root,), definitions = msgspec.json.schema_components([model], ref_template="{name}")
     except TypeError as error:
         raise ConfigError(f"{model.__name__} has no CRD schema: {error}") from None
-    return _structural(root, definitions, model.__name__, ())
+    schema = _structural(root, definitions, model.__name__, ())
+    _mark_times(types.type_info(model), schema)
+    return schema
+
+
+def _mark_times(found: types.Type, node: Json) -> None:
+    """Have the server check each `datetime`, which msgspec's schema calls any string."""
+    match found:
+        case types.DateTimeType():
+            node["format"] = "date-time"
+        case types.Metadata():
+            _mark_times(found.type, node)
+        case types.UnionType():
+            for arm in found.types:
+                _mark_times(arm, node)
+        case types.CollectionType():
+            _mark_times(found.item_type, node["items"])
+        case types.DictType() if "additionalProperties" in node:
+            _mark_times(found.value_type, node["additionalProperties"])
+        case types.StructType() | types.DataclassType() | types.TypedDictType():
+            for field in found.fields:
+                _mark_times(field.type, node["properties"][field.encode_name])
 
 
 def _structural(node: Json, definitions: Json, path: str, inside: tuple[str, ...]) -> Json:

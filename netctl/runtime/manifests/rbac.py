@@ -10,10 +10,18 @@ from netctl.runtime.program import Program
 _RBAC = "rbac.authorization.k8s.io"
 
 
-def rbac_for(program: Program, namespace: str, watched: Iterable[str] | None = None) -> list[Json]:
+def rbac_for(
+    program: Program,
+    namespace: str,
+    watched: Iterable[str] | None = None,
+    *,
+    lease_name: str | None = None,
+    lease_namespace: str | None = None,
+) -> list[Json]:
     """Return a ServiceAccount in `namespace`, and the roles and bindings that it needs."""
     scope = sorted(watched or program.namespaces or ())
-    needed = declared_grants(program) | runtime_grants(program, namespace, scope=scope)
+    lease = lease_namespace or namespace, lease_name
+    needed = declared_grants(program) | runtime_grants(program, *lease, scope=scope)
     metadata = {"name": program.name, "namespace": namespace}
     account = {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}
     return [account, *roles(program.name, needed, metadata, scope)]
@@ -36,9 +44,10 @@ def runtime_grants(
         *(lease._replace(verb=v, name=lease_name or program.name) for v in ("get", "update")),
     }
     places = {""}
-    if scope:
+    scoped = [found for found in program.informers if found not in program.unscoped]
+    if scope or (scoped and not program.unscoped):
         # Events go where their object is; those about cluster-scoped objects, in `default`.
-        places = {*scope, *(place for i in program.informers for place in i.namespaces or ())}
+        places = {*scope, *(place for found in scoped for place in found.namespaces or ())}
         if not all(controller.informer.kind.namespaced for controller in program.controllers):
             places.add("default")
     events = [(verb, place) for verb in ("create", "patch") for place in places]
