@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from netctl.testing.managers import RunManager
     from netctl.testing.pki import Authority
     from netctl.testing.relay import FaultRelay
+    from netctl.testing.waiting import eventually
     from netctl.testing.webhooks import registered_webhooks
 
 __all__ = [
@@ -23,6 +24,7 @@ __all__ = [
     "GceEmulator",
     "RequestFailed",
     "RunManager",
+    "eventually",
     "registered_webhooks",
 ]
 
@@ -34,6 +36,7 @@ _MODULES = {
     "GceEmulator": "gce",
     "RequestFailed": "controlplane",
     "RunManager": "managers",
+    "eventually": "waiting",
     "registered_webhooks": "webhooks",
 }
 

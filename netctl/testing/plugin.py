@@ -1,20 +1,96 @@
-"""The pytest plugin. It loads with every pytest run, so each fixture imports what it needs."""
+"""The pytest plugin. It loads with every pytest run, so each fixture imports what it needs.
+
+It needs no configuration, and touches only the tests that ask for one of its fixtures.
+"""
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Iterator
-from typing import TYPE_CHECKING
+import inspect
+from collections.abc import AsyncIterator, Generator, Iterator
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
 if TYPE_CHECKING:
     from netctl import Client
     from netctl.testing import ControlPlane, FaultRelay, GceEmulator, RunManager
+    from netctl.testing.leftovers import Leftovers
     from netctl.testing.process import Process
+
+_NO_ASYNCIO = "an async test with netctl's fixtures needs pytest-asyncio: pip install 'netctl[dev]'"
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_configure(config: pytest.Config) -> None:
+    """Offer `client`, unless another plugin has a fixture of that name, as pytest-django does."""
+    plugins = config.pluginmanager.list_name_plugin()
+    others = [plugin for name, plugin in plugins if not name.endswith("conftest.py")]
+    if not any(callable(getattr(plugin, "client", None)) for plugin in others):
+        config.pluginmanager.register(_ShortNames(), "netctl-short-names")
+
+
+@pytest.hookimpl(wrapper=True, trylast=True)
+def pytest_pycollect_makeitem(collector: pytest.Collector) -> Generator[None, Any, Any]:
+    """Mark the async tests that use our fixtures, before pytest-asyncio looks for its mark."""
+    made = yield
+    if collector.config.pluginmanager.has_plugin("asyncio"):
+        for item in made if isinstance(made, list) else [made]:
+            ours = isinstance(item, pytest.Function) and _uses_netctl(item.fixturenames)
+            if (
+                ours
+                and inspect.iscoroutinefunction(item.obj)
+                and not item.get_closest_marker("asyncio")
+            ):
+                item.add_marker("asyncio")
+    return made
+
+
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    """Say what to install, before a control plane is started for a test that cannot run."""
+    ours = isinstance(item, pytest.Function) and _uses_netctl(item.fixturenames)
+    is_async = ours and inspect.iscoroutinefunction(getattr(item, "obj", None))
+    if is_async and not item.config.pluginmanager.has_plugin("asyncio"):
+        pytest.fail(_NO_ASYNCIO, pytrace=False)
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_fixture_setup(
+    fixturedef: pytest.FixtureDef[Any], request: pytest.FixtureRequest
+) -> Generator[None, object, object]:
+    """Hand such a test's async fixtures to pytest-asyncio, whose strict mode would ignore them."""
+    function: Any = fixturedef.func
+    is_async = inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)
+    ours = is_async and _uses_netctl(request.fixturenames)
+    if (
+        ours
+        and request.config.pluginmanager.has_plugin("asyncio")
+        and not hasattr(function, "_loop_scope")
+    ):
+        import pytest_asyncio
+
+        pytest_asyncio.fixture(function)  # marks the function itself
+    return (yield)
+
+
+def _uses_netctl(fixtures: list[str]) -> bool:
+    """Say whether a test has one of our fixtures, and no other plugin to run its event loop."""
+    return "_netctl" in fixtures and "anyio_backend" not in fixtures
 
 
 @pytest.fixture(scope="session")
-def control_plane() -> Iterator[ControlPlane]:
+def _netctl() -> None:
+    """Every fixture here depends on this one, which tells ours from a project's namesakes."""
+
+
+@pytest.fixture(scope="session")
+def _netctl_leftovers() -> Leftovers:
+    from netctl.testing.leftovers import Leftovers
+
+    return Leftovers()
+
+
+@pytest.fixture(scope="session")
+def control_plane(_netctl: None) -> Iterator[ControlPlane]:
     """A real etcd and kube-apiserver with an audit log, shared by all tests."""
     from netctl.testing import ControlPlane
 
@@ -32,7 +108,7 @@ def relay(control_plane: ControlPlane) -> Iterator[FaultRelay]:
 
 
 @pytest.fixture
-def gce() -> Iterator[GceEmulator]:
+def gce(_netctl: None) -> Iterator[GceEmulator]:
     """An empty Google Cloud emulator."""
     from netctl.testing import GceEmulator
 
@@ -41,35 +117,53 @@ def gce() -> Iterator[GceEmulator]:
 
 
 @pytest.fixture
-def namespace(control_plane: ControlPlane) -> str:
-    """The name of a new namespace. It and its contents stay until the control plane stops."""
+def namespace(control_plane: ControlPlane, _netctl_leftovers: Leftovers) -> Iterator[str]:
+    """The name of a new namespace. No later test's manager meets what is left in it."""
     body = {"metadata": {"generateName": "test-"}}
-    return str(control_plane.request("POST", "/api/v1/namespaces", body)["metadata"]["name"])
+    name = control_plane.request("POST", "/api/v1/namespaces", body)["metadata"]["name"]
+    yield name
+    _netctl_leftovers.namespaces.add(name)
 
 
 @pytest.fixture
 def garbage_collector(control_plane: ControlPlane) -> Iterator[Process]:
     """Kubernetes' own garbage collector, for one test.
 
-    It notices a new CRD only every 30 s, so install CRDs in a fixture that comes before this one.
+    It notices a new CRD only every 30 s, so for a manager's own kinds use
+    `run_manager(manager, garbage_collector=True)` instead.
     """
-    with control_plane.start_controller_manager("garbage-collector-controller") as process:
+    from netctl.testing.managers import COLLECTOR
+
+    with control_plane.start_controller_manager(COLLECTOR) as process:
         yield process
 
 
 @pytest.fixture
-async def client(control_plane: ControlPlane) -> AsyncIterator[Client]:
-    """A client that may do anything."""
-    from netctl import Client, load_config
+async def netctl_client(
+    control_plane: ControlPlane, _netctl_leftovers: Leftovers
+) -> AsyncIterator[Client]:
+    """A client that may do anything. No later test's manager meets what it has created."""
+    from netctl import load_config
+    from netctl.testing.leftovers import NotingClient
 
-    async with Client(load_config(control_plane.kubeconfig), field_manager="test") as client:
+    async with NotingClient(load_config(control_plane.kubeconfig), field_manager="test") as client:
         yield client
+    _netctl_leftovers.uids |= client.created
+
+
+class _ShortNames:
+    @pytest.fixture
+    def client(self, netctl_client: Client) -> Client:
+        """Short for `netctl_client`."""
+        return netctl_client
 
 
 @pytest.fixture
-async def run_manager(control_plane: ControlPlane) -> AsyncIterator[RunManager]:
+async def run_manager(
+    control_plane: ControlPlane, _netctl_leftovers: Leftovers
+) -> AsyncIterator[RunManager]:
     """`await run_manager(manager)` runs it, under its own RBAC, until the test ends."""
     from netctl.testing import RunManager
 
-    async with RunManager(control_plane) as run:
+    async with RunManager(control_plane, _netctl_leftovers) as run:
         yield run
