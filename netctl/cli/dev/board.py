@@ -96,7 +96,7 @@ class Board:
         """Print every object."""
         table = Table(box=None, pad_edge=False)
         for title in ("OBJECT", "STATE", "REASON", "DETAIL"):
-            table.add_column(title, overflow="fold", no_wrap=title != "DETAIL")
+            table.add_column(title, overflow="fold", no_wrap=title in ("STATE", "REASON"))
         for row in rows:
             table.add_row(*_cells(row))
         self._console.print("", table, "")
