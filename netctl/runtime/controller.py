@@ -60,6 +60,7 @@ class Controller(Generic[T]):
         limits: Limits,
         find: Callable[[Watchable[Any]], Informer[Any]],
     ) -> None:
+        _require_plain(when)
         self.name, self.informer, self.limits = name, informer, limits
         #: The cache of the controller's own kind.
         self.lister = informer.lister
@@ -104,8 +105,7 @@ class Controller(Generic[T]):
         self, source: Watchable[U], mapper: Mapper[U], *, when: Filter[U] | None = None
     ) -> Informer[U]:
         """Reconcile what `mapper` gives for each object that changes, both before and after."""
-        for function in filter(inspect.iscoroutinefunction, (mapper, when)):
-            raise ConfigError(f"make {function.__name__} a plain function: it reads only caches")
+        _require_plain(mapper, when)
         informer = self.read(source)
         self.watches.append(Watch(informer, mapper, when))
         return informer
@@ -225,6 +225,12 @@ class Controller(Generic[T]):
             )
         require_async(function, "obj", "ctx")
         return function
+
+
+def _require_plain(*functions: Any) -> None:
+    for function in functions:
+        if inspect.iscoroutinefunction(function):
+            raise ConfigError(f"make {function.__name__} a plain function: it reads only caches")
 
 
 def require_async(function: Callable[..., object], *parameters: str) -> None:

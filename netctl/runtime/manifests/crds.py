@@ -13,6 +13,7 @@ from netctl.api.model import Column
 from netctl.base.errors import ConfigError
 
 _ANYTHING = {"x-kubernetes-preserve-unknown-fields": True}
+_RULES = "x-kubernetes-validations"
 _TYPE_NAMES = {str: "string", int: "integer", bool: "boolean"}
 _AGE = Column("Age", ".metadata.creationTimestamp", "date")
 
@@ -73,27 +74,30 @@ def schema_for(model: type) -> Json:
     except TypeError as error:
         raise ConfigError(f"{model.__name__} has no CRD schema: {error}") from None
     schema = _structural(root, definitions, model.__name__, ())
-    _mark_times(types.type_info(model), schema)
+    _complete(types.type_info(model), schema)
     return schema
 
 
-def _mark_times(found: types.Type, node: Json) -> None:
-    """Have the server check each `datetime`, which msgspec's schema calls any string."""
+def _complete(found: types.Type, node: Json) -> None:
+    """Add what msgspec's schema omits: a time's format, and the rules of an optional model."""
     match found:
         case types.DateTimeType():
             node["format"] = "date-time"
         case types.Metadata():
-            _mark_times(found.type, node)
+            for rule in (found.extra_json_schema or {}).get(_RULES, ()):
+                if rule not in node.get(_RULES, ()):
+                    node[_RULES] = [*node.get(_RULES, ()), rule]
+            _complete(found.type, node)
         case types.UnionType():
             for arm in found.types:
-                _mark_times(arm, node)
+                _complete(arm, node)
         case types.CollectionType():
-            _mark_times(found.item_type, node["items"])
+            _complete(found.item_type, node["items"])
         case types.DictType() if "additionalProperties" in node:
-            _mark_times(found.value_type, node["additionalProperties"])
+            _complete(found.value_type, node["additionalProperties"])
         case types.StructType() | types.DataclassType() | types.TypedDictType():
             for field in found.fields:
-                _mark_times(field.type, node["properties"][field.encode_name])
+                _complete(field.type, node["properties"][field.encode_name])
 
 
 def _structural(node: Json, definitions: Json, path: str, inside: tuple[str, ...]) -> Json:
