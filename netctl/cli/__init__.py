@@ -10,6 +10,8 @@ from netctl.runtime.flags import Parser, exit_with
 _COMMANDS = {
     "run": "run the controllers and webhooks against a cluster",
     "dev": "run them on a throw-away control plane and a Google Cloud emulator",
+    "status": "show each Network with its set, subnet and CIDRs, and why any is not ready",
+    "check": "apply the controllers' and webhooks' rules to files, with no cluster",
 }
 
 

@@ -1,0 +1,159 @@
+"""GKENetworkParamSets and Networks, put to the rules of the three network controllers."""
+
+import asyncio
+import contextlib
+from collections import defaultdict
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+from netctl import DecodeError, Resource, quoted
+from netctl.api.codec import load
+from netctl.cli.check.cloud import NO_CLOUD, Cloud, Unasked
+from netctl.cli.check.report import Report, names_of
+from netctl.cli.check.schema import check_schema, closest
+from netctl.cli.documents import Document
+from netctl.cloud import Placement, subnet_name
+from netctl.cloud.names import last_part
+from netctl.controllers.gkenetworkparamset import rules
+from netctl.controllers.gkenetworkparamset.facts import gather_facts
+from netctl.controllers.kinds import API_VERSION, Network, ParamSet, ParamSetSpec, Verdict
+from netctl.controllers.networksync.rules import mismatch
+from netctl.controllers.podranges.rules import desired_spec, is_managed
+
+R = TypeVar("R", bound=Resource)
+
+SET, NETWORK = "GKENetworkParamSet", "Network"
+# Close enough for a slip of the finger, but not for the group's other kinds, such as NetworkList.
+_ALIKE = 0.85
+# Which names podranges fills in makes no difference to a Network.
+_FILLED_IN = desired_spec(ParamSetSpec(), Placement("", "", "", "vpc", "subnet"), "pods", ())
+
+
+class _Set(NamedTuple):
+    document: Document
+    params: ParamSet
+
+
+async def check_networks(documents: list[Document], cloud: Cloud | None, report: Report) -> None:
+    """Judge the sets and Networks. One mistake is one finding: what follows from it is left out."""
+    #: The spec that each set would have in a cluster; None if it is refused as it stands.
+    specs: dict[str, ParamSetSpec | None] = {}
+    networks, placed = list[tuple[Document, Network]](), list[_Set]()
+    for document in documents:
+        kind = _kind(document, report)
+        if kind == NETWORK and (network := _read(document, Network, report)):
+            networks.append((document, network))
+        elif kind == SET:
+            params = _read(document, ParamSet, report)
+            spec = _judge_alone(document, params, report) if params else None
+            specs[names_of(document)[1]] = spec
+            if params and params.spec.vpc_subnet and not is_managed(params):
+                placed.append(_Set(document, params))
+    await _judge_subnets(placed, cloud, report)
+    for document, network in networks:
+        _judge_network(document, network, specs, report)
+
+
+def _kind(document: Document, report: Report) -> str | None:
+    """Say which of the two kinds it is. A near miss is a finding, as no cluster would take it."""
+    version, kind = document.obj["apiVersion"], document.obj["kind"]
+    if kind in (SET, NETWORK) and version == API_VERSION:
+        return str(kind)
+    if kind == SET or (kind == NETWORK and closest(version, [API_VERSION], 0.8)):
+        field, given, meant = "apiVersion", version, API_VERSION
+    elif version == API_VERSION and (close := closest(kind, (SET, NETWORK), _ALIKE)):
+        field, given, meant = "kind", kind, close
+    else:
+        return None
+    report.checked.add(document)
+    message = f"{quoted(given)} is not known; did you mean {quoted(meant)}?"
+    report.find(document, field, "FieldValueNotSupported", message)
+    return None
+
+
+def _read(document: Document, model: type[R], report: Report) -> R | None:
+    report.checked.add(document)
+    found = check_schema(document.obj, model)
+    report.take(document, found)
+    if found.errors:
+        return None
+    metadata = document.obj["metadata"]
+    labels = {key: value or "" for key, value in (metadata.get("labels") or {}).items()}
+    obj = document.obj | {"metadata": metadata | {"labels": labels, "annotations": None}}
+    # A saved status tells which of two rivals is Ready, but is never applied, and so never wrong.
+    with contextlib.suppress(DecodeError):
+        return load(obj, model)
+    return load(obj | {"status": None}, model)
+
+
+def _judge_alone(document: Document, params: ParamSet, report: Report) -> ParamSetSpec | None:
+    if is_managed(params):
+        if params.spec.device_mode or params.spec.network_attachment:
+            report.warn(document, "spec", "podranges replaces the spec of the default set")
+        return _FILLED_IN
+    return None if _refused(document, rules.judge_spec(params.spec), report) else params.spec
+
+
+async def _judge_subnets(sets: list[_Set], cloud: Cloud | None, report: Report) -> None:
+    waiting = [found for found in sets if rules.judge_spec(found.params.spec) is None]
+    answers: list[rules.Facts | Unasked] = [NO_CLOUD] * len(waiting)
+    if cloud and waiting:
+        await cloud.networks.refresh()  # more patient than a read, which would also do the imports
+        reads = (partial(gather_facts, cloud.networks, found.params.spec) for found in waiting)
+        answers = await asyncio.gather(*map(cloud.ask, reads))
+    placement = next((a.placement for a in answers if isinstance(a, rules.Facts)), None)
+    holders = _holders([found.params for found in sets], placement)
+    for (document, params), answer in zip(waiting, answers, strict=True):
+        rival = [holders[params.spec.vpc_subnet]]
+        if isinstance(answer, Unasked):
+            report.skip(document, "spec.vpcSubnet", answer.why)
+            _refused(document, rules.judge_sharing(params, rival), report)
+        else:
+            _refused(document, rules.judge_cloud(params, answer, rival), report)
+
+
+def _holders(sets: list[ParamSet], placement: Placement | None) -> dict[str, ParamSet]:
+    """Find, for each spelling of a subnet, the set that has the best claim to that subnet."""
+    subnets = _subnets({params.spec.vpc_subnet for params in sets}, placement)
+    best: dict[str, ParamSet] = {}
+    for params in sorted(sets, key=rules.claim):
+        best.setdefault(subnets[params.spec.vpc_subnet], params)
+    return {spelling: best[subnet] for spelling, subnet in subnets.items()}
+
+
+def _subnets(spellings: set[str], placement: Placement | None) -> dict[str, str]:
+    """Give names, paths and URLs one value if they mean one subnet."""
+    if placement:
+        return {text: subnet_name(text, placement) or text for text in spellings}
+    # With no telling where the cluster is, a name matches a path unless several paths end in it.
+    paths = {text: text.rpartition("projects/")[2] for text in spellings}
+    endings: dict[str, set[str]] = defaultdict(set)
+    for path in paths.values():
+        if "/" in path:
+            endings[last_part(path)].add(path)
+    return {
+        text: path if len(endings[last_part(path)]) > 1 else last_part(path)
+        for text, path in paths.items()
+    }
+
+
+def _judge_network(
+    document: Document, network: Network, specs: dict[str, ParamSetSpec | None], report: Report
+) -> None:
+    reference = network.spec.parameters_ref if network.spec else None
+    if network.set_name is None:
+        if reference and closest(reference.kind, [SET], _ALIKE):
+            message = f"netctl leaves this Network alone; did you mean {quoted(SET)}?"
+            report.warn(document, "spec.parametersRef.kind", message)
+    elif network.set_name not in specs:
+        message = f"{SET} {quoted(network.set_name)} is not among the objects given"
+        report.skip(document, "spec.parametersRef.name", message)
+    elif spec := specs[network.set_name]:
+        _refused(document, mismatch(network, spec), report)
+
+
+def _refused(document: Document, verdict: Verdict | None, report: Report) -> bool:
+    if verdict is None or verdict.ok:
+        return False
+    report.find(document, verdict.field, verdict.reason, verdict.message)
+    return True
