@@ -58,7 +58,7 @@ def register(manager: netctl.Manager, cloud: Provisioner, options: Options) -> N
     for kind in (CLUSTER, MACHINE_POOL, CONTROL_PLANE, POOL):
         controller.watch(caches.informers[kind], partial(sets_of, caches), when=relevant)
     for kind in (MANAGED_CLUSTER, CONTROL_PLANE, POOL):
-        controller.allow(caches.informers[kind].kind, "patch")
+        controller.allow(caches.informers[kind].kind, "get", "patch")
         controller.allow(caches.informers[kind].kind, "patch", subresource="status")
     controller.allow(caches.informers[CONTROL_PLANE].kind, "update", subresource="finalizers")
     controller.allow(SECRET, "get", "create", "patch", "delete")
@@ -94,7 +94,7 @@ class _Caches:
         return self.informers[kind].lister.get(name, namespace)
 
     def linking(self, kind: str, target: str) -> list[Json]:
-        return self.informers[kind].lister.by_index(_LINKS, target)
+        return list(self.informers[kind].lister.by_index(_LINKS, target))
 
 
 class _Reconciler:
