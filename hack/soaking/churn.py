@@ -10,7 +10,8 @@ from contextlib import contextmanager
 
 from netctl.testing import ControlPlane, RequestFailed
 from netctl.testing.process import wait_until
-from soaking.oracle import CASES, POOL_LABEL, POOLS, Json, ranged
+
+from .oracle import CASES, POOL_LABEL, POOLS, Json, ranged
 
 SETS = "/apis/networking.gke.io/v1/gkenetworkparamsets"
 NETWORKS = "/apis/networking.gke.io/v1/networks"

@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterator
 
 from netctl.testing import ControlPlane, FaultRelay, GceEmulator
 from netctl.testing.faults import RelayedRequest
-from soaking.churn import Churn
-from soaking.fleet import Fleet, Replica
+
+from .churn import Churn
+from .fleet import Fleet, Replica
 
 Fault = Callable[[], None]
 

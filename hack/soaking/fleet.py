@@ -13,8 +13,9 @@ from typing import TypeVar
 import netctl
 from netctl.testing import FaultRelay, GceEmulator
 from netctl.testing.process import LOOPBACK, PATIENCE, Process, Workspace, free_port
-from soaking.oracle import CLUSTER_CIDR
-from soaking.usage import Usage
+
+from .oracle import CLUSTER_CIDR
+from .usage import Usage
 
 T = TypeVar("T")
 

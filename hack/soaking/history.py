@@ -4,7 +4,7 @@ import bisect
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from soaking.oracle import Json, wrong_verdict
+from .oracle import Json, wrong_verdict
 
 _WRITES = ["create", "update", "patch", "delete", "deletecollection"]
 POLICY = {

@@ -19,10 +19,11 @@ from netctl.controllers.kinds import Network, ParamSet
 from netctl.runtime.manifests import crd_for
 from netctl.testing import ControlPlane, FaultRelay, GceEmulator
 from netctl.testing.process import Workspace, write_private
-from soaking import history, oracle, usage
-from soaking.churn import Churn
-from soaking.faults import Fault, Faults
-from soaking.fleet import Fleet, Stuck
+
+from . import history, oracle, usage
+from .churn import Churn
+from .faults import Fault, Faults
+from .fleet import Fleet, Stuck
 
 _FAILOVER_SHARE = 0.45
 _ROUND = 12

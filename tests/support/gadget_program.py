@@ -1,0 +1,47 @@
+"""A program whose reconciler does what each Gadget's name says, and prints how far it got."""
+
+import asyncio
+import sys
+import threading
+
+import netctl
+from netctl.runtime import process
+
+
+class Gadget(netctl.Resource, api_version="runtime.netctl.test/v1"):
+    pass
+
+
+manager = netctl.Manager("rig")
+doom = asyncio.Event()
+
+
+@manager.controller(Gadget).reconcile
+async def reconcile(gadget, ctx):
+    print("working", flush=True)
+    if gadget.name.startswith("crash"):
+        doom.set()
+    if gadget.name == "block":
+        threading.Event().wait()
+    elif gadget.name == "crash-with-a-stuck-thread":
+        process._WIND_DOWN = 0.5
+        await asyncio.to_thread(threading.Event().wait)
+    await (await stdin()).readline()
+    print("finished", flush=True)
+
+
+async def stdin():
+    reader = asyncio.StreamReader()
+    protocol = asyncio.StreamReaderProtocol(reader)
+    await asyncio.get_running_loop().connect_read_pipe(lambda: protocol, sys.stdin)
+    return reader
+
+
+@manager.task
+async def doomed():
+    await doom.wait()
+    raise KeyError("a bug")
+
+
+if __name__ == "__main__":
+    manager.main()
