@@ -40,9 +40,10 @@ async def _measure(stage: sidecar.Stage) -> Figures:
     figures |= await _sharing("scan all", scan())
     figures |= {
         "get, µs": _time(lambda: lister.get(name), 2000) * 1e6,
-        "10 by index, µs": _time(lambda: lister.by_index("tens", "00001"), 200) * 1e6,
-        "list a tenth by selector, ms": _time(lambda: lister.list(labels=selector), 1) * 1e3,
+        "10 by index, µs": _time(lambda: [*lister.by_index("tens", "00001")], 200) * 1e6,
+        "list a tenth by selector, ms": _time(lambda: [*lister.list(labels=selector)], 1) * 1e3,
         "list all, ms": _time(lister.list, 1) * 1e3,
+        "list all and use each, ms": _time(lambda: [*lister.list()], 1) * 1e3,
     }
     running.cancel()
     await asyncio.wait([running])

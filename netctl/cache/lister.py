@@ -1,16 +1,16 @@
 """Reads from an informer's cache. They never wait, and every object returned is a private copy."""
 
 import builtins
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from typing import Generic, TypeVar
 
 from netctl.api.codec import DecodeError
-from netctl.api.kinds import read_labels
 from netctl.api.model import Key
 from netctl.api.selectors import Labels, Selector
 from netctl.base.errors import ConfigError, NetctlError
 from netctl.base.waiting import Pacer
 from netctl.cache.replica import Shape
+from netctl.cache.results import Snapshot, matcher
 from netctl.cache.store import NAMESPACE, Entry, Index, Store
 
 T = TypeVar("T")
@@ -29,7 +29,7 @@ class Lister(Generic[T]):
         stores: Callable[[str], builtins.list[Store]],
         namespaced: Callable[[], bool | None],
     ) -> None:
-        self._shape, self._stores, self._namespaced = shape, stores, namespaced
+        self._shape, self._find_stores, self._namespaced = shape, stores, namespaced
 
     def __len__(self) -> int:
         return sum(len(store.entries) - len(store.undecodable) for store in self._stores(""))
@@ -49,15 +49,20 @@ class Lister(Generic[T]):
                 return self._shape.read(entry)
         return None
 
-    def list(self, namespace: str = "", *, labels: Labels = None) -> builtins.list[T]:
-        """Return the objects of one namespace, or of all. For tens of thousands, use `scan`."""
-        return [self._shape.read(entry) for entry in self._select(namespace, labels) if entry]
+    def list(self, namespace: str = "", *, labels: Labels = None) -> Sequence[T]:
+        """Return the objects of one namespace, or of all. Each is built when it is first used."""
+        entries, selector = self._entries(namespace), Selector.of(labels)
+        if selector:
+            matches = matcher(selector)
+            entries = [entry for entry in entries if matches(entry.data)]
+        return Snapshot(entries, self._shape.read)
 
     async def scan(self, namespace: str = "", *, labels: Labels = None) -> AsyncIterator[T]:
         """Yield what `list` would return now, letting other tasks run now and then."""
-        entries, pacer = self._select(namespace, labels), Pacer()
-        for entry in entries:
-            if entry:
+        selector, pacer = Selector.of(labels), Pacer()
+        matches = matcher(selector)
+        for entry in self._entries(namespace):
+            if not selector or matches(entry.data):
                 yield self._shape.read(entry)
             if pacer.due():
                 await pacer.pause()
@@ -68,14 +73,14 @@ class Lister(Generic[T]):
             key for store in self._stores(namespace) for key in self._in(store, namespace)
         )
 
-    def by_index(self, index: str, value: str) -> builtins.list[T]:
+    def by_index(self, index: str, value: str) -> Sequence[T]:
         """Return the objects that have this value in an index."""
-        found = {
-            key: store.entries[key]
+        entries = [
+            store.entries[key]
             for store in self._stores("")
-            for key in self._index(store, index).buckets.get(value, ())
-        }
-        return [self._shape.read(found[key]) for key in sorted(found)]
+            for key in sorted(self._index(store, index).buckets.get(value, ()))
+        ]
+        return Snapshot(entries, self._shape.read)
 
     def keys_by_index(self, index: str, value: str) -> builtins.list[Key]:
         """Return the keys of what `by_index` would, without building the objects."""
@@ -91,16 +96,18 @@ class Lister(Generic[T]):
         """Return the keys of the objects that exist but are left out, as they do not fit."""
         return sorted(key for store in self._stores("") for key in store.undecodable)
 
-    def _select(self, namespace: str, labels: Labels) -> Iterator[Entry | None]:
-        """Take a snapshot now. Going through it gives None for each entry that does not match."""
-        selector = Selector.of(labels)
-        found: dict[Key, Entry] = {}
-        for store in self._stores(namespace):
-            found |= {key: store.entries[key] for key in self._in(store, namespace)}
-        entries = [found[key] for key in sorted(found)]
-        if not selector:
-            return iter(entries)
-        return (entry if selector.matches(read_labels(entry.data)) else None for entry in entries)
+    def _stores(self, namespace: str) -> builtins.list[Store]:
+        """Return the stores that hold a namespace. Several hold one each, and come in its order."""
+        stores = self._find_stores(namespace)
+        if len(stores) > 1:
+            stores.sort(key=lambda store: next(iter(store.entries), ()))
+        return stores
+
+    def _entries(self, namespace: str) -> builtins.list[Entry]:
+        stores = self._stores(namespace)
+        return [
+            store.entries[key] for store in stores for key in sorted(self._in(store, namespace))
+        ]
 
     def _in(self, store: Store, namespace: str) -> Iterable[Key]:
         if namespace and self._namespaced():

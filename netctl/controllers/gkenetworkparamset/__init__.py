@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import weakref
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 
 import netctl
 from netctl.cloud import CloudError
@@ -90,7 +90,7 @@ class _ParamSets:
                 yield verdict, rules.pod_cidrs(params.spec, subnet) if subnet else None
 
     @contextlib.asynccontextmanager
-    async def _turn(self, params: ParamSet) -> AsyncIterator[list[ParamSet]]:
+    async def _turn(self, params: ParamSet) -> AsyncIterator[Sequence[ParamSet]]:
         if not params.spec.device_mode:
             yield []
             return
