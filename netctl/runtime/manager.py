@@ -215,7 +215,8 @@ class Manager:
     async def settled(self, timeout: float = 30) -> None:
         """For tests: wait until every change so far is reconciled, with no retry pending.
 
-        Timers from `requeue_after` are not waited for. `TimeoutError` says what was left.
+        Timers from `requeue_after` are not waited for. `TimeoutError` says what was left. A key
+        that keeps failing on a mistake in the program raises `AssertionError` much sooner.
         """
         await Progress(self.program, lambda: self._run).settled(timeout)
 

@@ -1,7 +1,7 @@
 """What the end of a reconcile means for its key, the log and the metrics."""
 
 from netctl.api.model import Key
-from netctl.base.errors import NetctlError
+from netctl.base.errors import ConfigError, NetctlError
 from netctl.base.logs import get_logger
 from netctl.base.metrics import Registry, Value
 from netctl.base.text import describe
@@ -17,6 +17,7 @@ _BUCKETS = (
     1, 1.25, 1.5, 1.75, 2, 2.5, 3, 3.5, 4, 4.5, 5, 6, 7, 8, 9, 10, 15, 20, 25, 30, 40, 50, 60,
 )  # fmt: skip
 _QUIET_CONFLICTS = 5
+_MISTAKES = (AttributeError, ConfigError, LookupError, NameError, TypeError)
 _PERMISSION = (
     "declare it with controller.allow(kind, verb), or writes_status=True for the controller's own "
     "status, and apply `manifests` again"
@@ -38,6 +39,8 @@ class Outcomes:
         self._queue, self._max_attempts = queue, limits.max_attempts
         #: The last error of each key that is waiting for a retry.
         self.failing: dict[Key, str] = {}
+        #: Those of them that look like mistakes in the program, which waiting will not mend.
+        self.mistakes: dict[Key, str] = {}
         self._attempts: dict[Key, int] = {}
         labels = ["controller"]
 
@@ -115,13 +118,17 @@ class Outcomes:
             # An object that is deleted in mid-reconcile fails once, and that is routine.
             routine = isinstance(error, NotFound) and attempts == 1
             details |= self._retry(key, cause)
+            if isinstance(error, _MISTAKES) or "hint" in details:
+                self.mistakes[key] = f"{type(error).__name__}: {cause}"
             (log.info if routine else log.error)("reconcile failed", **details)
 
     def _retry(self, key: Key, cause: str) -> dict[str, float]:
         self.failing[key] = cause
+        self.mistakes.pop(key, None)
         return {"retry_in": round(self._queue.retry(key), 3)}
 
     def _forget(self, key: Key) -> None:
         self._attempts.pop(key, None)
+        self.mistakes.pop(key, None)
         if self.failing.pop(key, None) is not None:
             self._queue.forget(key)

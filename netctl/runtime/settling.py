@@ -4,10 +4,13 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Callable
 
+from netctl.api.model import Key
 from netctl.runtime.lifecycle import Run
 from netctl.runtime.program import Program
 
 _POLL = 0.005
+# With the default back-off, this many more failures take over half a second.
+_HOPELESS = 7
 
 
 class Progress:
@@ -16,6 +19,7 @@ class Progress:
     def __init__(self, program: Program, current: Callable[[], Run | None]) -> None:
         self._program, self._current = program, current
         self._left = ""
+        self._failures_at_first: dict[tuple[str, Key], int] = {}
 
     async def started(self, timeout: float) -> None:
         """Return once every controller is at work."""
@@ -73,6 +77,13 @@ class Progress:
         if left := self._unstarted():
             return left
         for workers in self._run.workers:
+            for key, cause in workers.outcomes.mistakes.items():
+                count = workers.queue.failures(key)
+                first = self._failures_at_first.setdefault((workers.name, key), count)
+                if count - first >= _HOPELESS:
+                    raise AssertionError(
+                        f"the controller {workers.name} keeps failing on {key}: {cause}"
+                    )
             for key, cause in workers.outcomes.failing.items():
                 return f"the controller {workers.name} is retrying {key}: {cause}"
             if not workers.queue.idle:

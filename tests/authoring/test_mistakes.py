@@ -162,3 +162,20 @@ async def test_settled_names_the_error_that_keeps_it_waiting(
     await eventually(lambda: widgets.queue.failures(obj.key))
     with pytest.raises(TimeoutError, match=f"retrying {obj.key}: .* no cache of Theme"):
         await manager.settled(timeout=0.1)
+
+
+async def misspelt(obj, ctx):
+    return obj.sepc
+
+
+@pytest.mark.parametrize(
+    ("reconcile", "cause"), [(misspelt, "AttributeError: .*sepc"), (undeclared_write, "Forbidden")]
+)
+async def test_settled_does_not_sit_out_a_mistake(
+    reconcile, cause, manager, run_manager, client, namespace
+):
+    manager.controller(Widget, limiter=netctl.Exponential(cap=0.01)).reconcile(reconcile)
+    await run_manager(manager)
+    obj = await client.create(widget(namespace))
+    with pytest.raises(AssertionError, match=f"keeps failing on {obj.key}: {cause}"):
+        await manager.settled()

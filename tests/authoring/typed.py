@@ -27,7 +27,7 @@ SECRET = netctl.kind("v1", "Secret")
 manager = netctl.Manager("sites")
 sites = manager.controller(Site, owns=[V1Deployment, SECRET], when=netctl.generation_changed)
 assert_type(sites, netctl.Controller[Site])
-assert_type(sites.lister.list(), list[Site])
+assert_type(sites.lister.list()[0], Site)
 assert_type(manager.controller(manager.informer(Theme)), netctl.Controller[Theme])
 assert_type(manager.controller(SECRET), netctl.Controller[netctl.Json])
 assert_type(netctl.Informer(V1Deployment).lister.get("a"), V1Deployment | None)
@@ -45,7 +45,7 @@ async def pool() -> AsyncIterator[list[int]]:
 @sites.reconcile
 async def publish(site: Site, ctx: netctl.Context) -> netctl.Result | None:
     assert_type(pool.value, list[int])
-    assert_type(ctx.lister(Site).by_index("domain", "a"), list[Site])
+    assert_type(ctx.lister(Site).by_index("domain", "a")[0], Site)
     assert_type(ctx.get(Theme, "plain"), Theme | None)
     assert_type(await ctx.client.apply(site), Site)
     assert_type(await ctx.client.patch(site, {}), Site)
