@@ -186,7 +186,9 @@ class Run:
             try:
                 await self._changed.until(lambda: self._stopping)
             finally:
-                self.stop()  # when the Lease is lost, before anything is cancelled
+                if not self._stopping:
+                    log.warning("no longer the leader: cancelling all work")
+                    self.stop()
             if busy := [task for workers, task in running.items() if workers.started]:
                 grace = 0 if self._failure else self._settings.shutdown_grace
                 if (await asyncio.wait(busy, timeout=grace))[1] and grace:
@@ -221,7 +223,10 @@ class Run:
     def _fail(self, error: BaseException) -> None:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
-        self._failure = self._failure or error
+        if self._failure is None:
+            # Said now, as work that ignores cancellation can keep it from ever being raised.
+            log.warning("stopping, because of a failure", cause=describe(error))
+            self._failure = error
         self.stop()
 
     def _probes(self) -> Probes:

@@ -137,7 +137,7 @@ async def test_a_blocked_loop_fails_liveness_and_its_cause_is_logged(rig, caplog
 
 
 @pytest.mark.parametrize("check", ["tasks", "leader-election"])
-async def test_work_that_will_not_end_fails_liveness(rig, check):
+async def test_work_that_will_not_end_fails_liveness(rig, check, caplog):
     working, released = asyncio.Event(), asyncio.Event()
 
     async def stubborn(gadget, ctx):
@@ -158,7 +158,8 @@ async def test_work_that_will_not_end_fails_liveness(rig, check):
     rig.launch(probes=True, election=STEADY)
     try:
         await rig.answers(f"/healthz/{check}", 500, "it died" if check == "tasks" else "expired")
-        assert (await rig.get("/readyz"))[0] == 500
+        await rig.answers("/readyz", 500, "shutting down")
+        assert records(caplog, "of a failure" if check == "tasks" else "no longer the leader")
     finally:
         released.set()
     with pytest.raises(netctl.NetctlError):
