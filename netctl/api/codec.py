@@ -39,9 +39,9 @@ def dump(value: Any) -> Any:
     if isinstance(value, msgspec.Struct):
         dumped = Dumped()
         dumped.source = value
-        for name, wire_name, empty_by_default in _layout(type(value)):
+        for name, wire_name, unsent in _layout(type(value)):
             item = getattr(value, name)
-            if item or not (item is None or item is msgspec.UNSET or empty_by_default):
+            if item or not (item is None or item is msgspec.UNSET or item in unsent):
                 dumped[wire_name] = dump(item)
         return dumped
     if isinstance(value, dict):
@@ -81,11 +81,13 @@ def fields_of(model: type[msgspec.Struct]) -> tuple[FieldInfo, ...]:
 
 
 @functools.cache
-def _layout(model: type[msgspec.Struct]) -> list[tuple[str, str, bool]]:
-    def default(info: FieldInfo) -> object:
-        return info.default if info.default_factory is msgspec.NODEFAULT else info.default_factory()
+def _layout(model: type[msgspec.Struct]) -> list[tuple[str, str, tuple[object, ...]]]:
+    def unsent(info: FieldInfo) -> tuple[object, ...]:
+        factory = info.default_factory
+        default = info.default if factory is msgspec.NODEFAULT else factory()
+        return _EMPTY if default in _EMPTY else ()
 
-    return [(info.name, info.encode_name, default(info) in _EMPTY) for info in fields_of(model)]
+    return [(info.name, info.encode_name, unsent(info)) for info in fields_of(model)]
 
 
 def _load(value: Any, hint: Any, path: str) -> Any:

@@ -91,6 +91,8 @@ def _next(
         message=message[:_MESSAGE_LIMIT],
         observed_generation=observed_generation.get(),
     )
+    if old and old.message is None and not message:
+        new.message = None  # built-in kinds store no empty message, so sending one changes nothing
     since = old.last_transition_time if old and old.status == new.status else None
     new.last_transition_time = since or datetime.now(UTC).replace(microsecond=0)
     return new

@@ -185,12 +185,11 @@ class _PackageKind(Kind[Any]):
         return obj.status
 
 
-@functools.cache
 def kind(
     api_version: str, name: str, plural: str | None = None, *, namespaced: bool | None = None
 ) -> Kind[Json]:
     """Name a kind whose objects you want as plain dicts: `kind("apps/v1", "Deployment")`."""
-    return _DictKind(Identity(api_version, name, plural, None, namespaced))
+    return _kind_of_dicts(Identity(api_version, name, plural, None, namespaced))
 
 
 def as_kind(model: KindLike[T]) -> Kind[T]:
@@ -224,6 +223,11 @@ def read_meta(raw: bytes | msgspec.Raw) -> ObjectMeta:
 def read_labels(raw: bytes) -> dict[str, str]:
     """Read only the labels from an object's JSON."""
     return _decode_labelled(raw).metadata.labels or {}
+
+
+@functools.cache
+def _kind_of_dicts(identity: Identity) -> Kind[Json]:
+    return _DictKind(identity)
 
 
 @functools.cache

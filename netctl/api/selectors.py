@@ -125,6 +125,8 @@ def _validate(term: _Term) -> None:
     if not _NAME.fullmatch(name) or (slash and not good_prefix):
         raise ConfigError(f"{quoted(term.key)} cannot be a label's key")
     for value in term.values:
+        if not isinstance(value, str):
+            raise ConfigError(f"the label {quoted(term.key)} needs a string, not {value!r}")
         if value and not _NAME.fullmatch(value):
             raise ConfigError(f"{quoted(value)} cannot be a label's value")
         if term.operator in ("<", ">") and not _is_int64(value):

@@ -1,6 +1,7 @@
 """Monotonic time, passed in so that a test can move it."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable
 from typing import Protocol
@@ -28,3 +29,15 @@ class Clock:
 
 
 REAL_CLOCK = Clock()
+
+
+class Moments:
+    """Readings of a clock, each later than the last even if the clock is coarse or stands still."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._now, self._last = clock.now, -math.inf
+
+    def next(self) -> float:
+        """Return the present moment."""
+        self._last = max(self._now(), math.nextafter(self._last, math.inf))
+        return self._last

@@ -62,6 +62,8 @@ class Family(Generic[Cell]):
         """Return the series with these label values. It exists, at zero, from this call on."""
         cell = self.cells.get(values)
         if cell is None:
+            if len(values) != len(self.label_names):
+                raise ValueError(f"this metric has the labels {self.label_names}, not {values}")
             cell = self.cells[values] = self.new_cell()
         return cell
 
@@ -120,7 +122,7 @@ class Registry:
             metric = Metric(name, histograms.help, "histogram")
             for values, cell in histograms.cells.items():
                 labels = dict(zip(histograms.label_names, values, strict=True))
-                bounds = [*(f"{bound:g}" for bound in cell.bounds), "+Inf"]
+                bounds = [*map(_spell, cell.bounds), "+Inf"]
                 seen = 0
                 for bound, count in zip(bounds, cell.counts, strict=True):
                     seen += count
@@ -128,3 +130,9 @@ class Registry:
                 metric.add_sample(f"{name}_sum", labels, cell.total)
                 metric.add_sample(f"{name}_count", labels, seen)
             yield metric
+
+
+def _spell(bound: float) -> str:
+    """Give `1`, not `1.0`, and every digit that the bound needs."""
+    short = f"{bound:g}"
+    return short if float(short) == bound else repr(float(bound)).removesuffix(".0")

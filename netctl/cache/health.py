@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
 from netctl.api.kinds import Kind
@@ -41,6 +41,9 @@ class InformerSettings:
     backlog_limit: int = 10_000
 
     def __post_init__(self) -> None:
+        for name, value in asdict(self).items():
+            if name != "resync" and not value > 0:
+                raise ConfigError(f"an informer's {name} must be more than 0, not {value}")
         if self.resync and self.resync < 1:
             raise ConfigError("resync must be 0, which turns it off, or at least 1 second")
         if self.watch_silence <= self.watch_timeout:
@@ -131,7 +134,7 @@ class Reporter:
         self._index_errors.value += 1
         self.log.error("an index function failed", index=name, object=str(key), exc_info=error)
 
-    def handler_failed(self, key: Key, error: Exception) -> None:
+    def handler_failed(self, key: Key, error: BaseException) -> None:
         """Report an exception in a handler."""
         self._handler_errors.value += 1
         self.log.error("a handler failed", object=str(key), exc_info=error)

@@ -13,7 +13,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from netctl.api.kinds import KindLike, as_kind
 from netctl.api.selectors import Fields, Labels, Selector, field_selector
-from netctl.base.clock import REAL_CLOCK, Clock
+from netctl.base.clock import REAL_CLOCK, Clock, Moments
 from netctl.base.errors import ConfigError
 from netctl.base.metrics import Registry
 from netctl.base.waiting import Signal
@@ -25,6 +25,7 @@ from netctl.cache.replica import Shape
 from netctl.cache.store import IndexFunction, Store
 from netctl.cache.subscription import Handler, Subscription
 from netctl.client.client import Client
+from netctl.client.deadline import Deadline
 from netctl.client.discovery import ApiResource, KindNotServed
 from netctl.client.writes import Write
 
@@ -72,7 +73,9 @@ class Informer(Generic[T]):
         self._shape = Shape(self.kind, report, transform)
         self._progress = Signal()
         selectors = Selector.of(labels), field_selector(fields)
-        self._source = Source(self._shape, *selectors, self._settings, clock, self._progress)
+        self._source = Source(
+            self._shape, *selectors, self._settings, clock, self._progress, Moments(clock)
+        )
         self._discovery = Failures(self._settings, clock)
         self._parts: dict[str, _Part] = {}
         self._resource: ApiResource | None = None
@@ -142,7 +145,7 @@ class Informer(Generic[T]):
         After `settings.sync_timeout` it raises `NotSynced`, with the cause.
         """
         try:
-            async with asyncio.timeout(self._settings.sync_timeout):
+            async with Deadline(self._clock, self._settings.sync_timeout):
                 await self._progress.until(
                     lambda: self.synced and all(found.has_initial for found in subscriptions)
                 )
@@ -168,7 +171,7 @@ class Informer(Generic[T]):
 
         That costs a list, unless one began after `at`.
         """
-        moment = self._clock.now() if at is None else at
+        moment = self._source.moments.next() if at is None else at
 
         def current() -> bool:
             reflectors = [part.reflector for part in self._parts.values()]
@@ -202,7 +205,7 @@ class Informer(Generic[T]):
     def relist(self) -> None:
         """List again soon, without waiting for it."""
         for part in self._parts.values():
-            part.reflector.relist(self._clock.now())
+            part.reflector.relist(self._source.moments.next())
 
     async def run(self, client: Client) -> None:
         """Follow the server until cancelled. Failures are logged and retried, never raised."""
@@ -272,17 +275,18 @@ class Informer(Generic[T]):
         assert self._resource
         assert self._reflectors
         wanted = self.namespaces if self.namespaced and self.namespaces is not None else {""}
+        heirs = {}
+        for namespace in wanted - self._parts.keys():
+            reflector = Reflector(self._source, namespace)
+            self._parts[namespace] = _Part(reflector, Ledger(reflector))
+            heirs[namespace] = reflector.replica
         for namespace in self._parts.keys() - wanted:
             part = self._parts.pop(namespace)
             if part.task:
                 part.task.cancel()
-            part.reflector.replica.clear()
+            part.reflector.replica.clear(heirs)
             part.reflector.current_at = float("inf")  # no write to it is awaited any more
-        for namespace in wanted:
-            if namespace not in self._parts:
-                reflector = Reflector(self._source, namespace)
-                self._parts[namespace] = _Part(reflector, Ledger(reflector))
-            part = self._parts[namespace]
+        for part in self._parts.values():
             if part.task is None:
                 work = part.reflector.run(self._client, self._resource)
                 part.task = self._reflectors.create_task(work)

@@ -37,13 +37,9 @@ class _Expected:
     def absent(self, version: str) -> None:
         self.version, self.shown_by = version, lambda entry: entry is None
 
-    def deleted(self, uid: str, *, held: bool) -> None:
-        """Expect an object to go, or to stay on, terminating: with finalizers only if `held`."""
-        self.shown_by = lambda entry: (
-            entry is None
-            or (bool(uid) and entry.uid != uid)
-            or (entry.terminating and (held or not entry.has_finalizers))
-        )
+    def gone(self, uid: str, unless: Callable[[Entry], bool]) -> None:
+        """Expect an object to go or, if it stays on, to pass a test."""
+        self.shown_by = lambda e: e is None or (bool(uid) and e.uid != uid) or unless(e)
 
 
 class Ledger:
@@ -58,23 +54,25 @@ class Ledger:
     def record(self, write: Write) -> None:
         """Expect what a write will do to the replica, which its selectors may make nothing."""
         meta, source = write.metadata, self._source
-        expected = _Expected(meta.key, source.clock.now())
+        expected = _Expected(meta.key, source.moments.next())
         if write.outcome == "deleted":
-            expected.deleted(meta.uid, held=True)
+            expected.gone(meta.uid, lambda entry: entry.terminating)
         elif write.outcome == "unknown" or source.fields:
             expected.in_doubt = True
-        elif not source.labels.matches(meta.labels):
-            expected.absent(meta.resource_version)
         elif meta.deletion_timestamp and not meta.finalizers:
             # Removing the last finalizer deletes the object, and the reply has the old version.
-            expected.deleted(meta.uid, held=False)
+            # A Pod in its grace period stays on, at the reply's version.
+            version = meta.resource_version
+            expected.gone(meta.uid, lambda e: not e.has_finalizers and at_least(e.version, version))
+        elif not source.labels.matches(meta.labels):
+            expected.absent(meta.resource_version)
         else:
             expected.present(meta.resource_version)
         self.behind()
         self._pending.append(expected)
         self._reflector.gathering.hurry()
         if len(self._pending) % _PENDING_LIMIT == 0:
-            self._reflector.relist(source.clock.now())
+            self._reflector.relist(expected.made_at)
 
     def behind(self) -> int:
         """Return 0 if the replica shows every write so far, else a mark to pass to `wait`."""
@@ -123,5 +121,5 @@ class Ledger:
                 (expected.present if exists else expected.absent)(version)
                 expected.in_doubt = False
                 return
-        self._reflector.relist(source.clock.now())
+        self._reflector.relist(source.moments.next())
         await source.progress.until(lambda: self._is_met(expected))

@@ -13,7 +13,7 @@ from typing import Any
 
 from netctl.api.kinds import read_meta
 from netctl.api.selectors import Selector
-from netctl.base.clock import Clock
+from netctl.base.clock import Clock, Moments
 from netctl.base.errors import NetctlError
 from netctl.base.waiting import Pacer, Signal
 from netctl.cache.gathering import Gathering
@@ -40,6 +40,8 @@ class Source:
     clock: Clock
     #: Notified whenever a replica has moved on.
     progress: Signal
+    #: Puts writes and lists in order.
+    moments: Moments
 
 
 class Reflector:
@@ -99,12 +101,13 @@ class Reflector:
             except Exception as error:
                 if isinstance(error, NotFound) and await self._moved(client, resource):
                     raise KindMoved from error
+                stale = stale or not self.version
                 delay = report.failed(self.failures, f"{verb} {resource.name}{where}", error)
             await self._interruptibly(self.source.clock.sleep(delay))
 
     async def _list(self, client: Client, resource: ApiResource) -> None:
         source, replica = self.source, self.replica
-        began = self._list_began = self._now()
+        began = self._list_began = source.moments.next()
         floor = "" if self._wanted_at > self.current_at else self.version
         source.shape.report.relists.value += replica.synced
         async for page in lists.pages(

@@ -1,6 +1,6 @@
 """The copy of one namespace's objects: takes in the server's JSON, gives out changes."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
@@ -112,15 +112,19 @@ class Replica:
                 await pacer.pause()
         self._swap(self._next, self._changes)
 
-    def clear(self) -> None:
-        """Become empty, telling the handlers that every object is gone."""
-        entries = self.store.entries.items()
-        gone = [delta for key, old in entries for delta in deltas(key, old, None, "relist")]
+    def clear(self, heirs: Mapping[str, "Replica"] | None = None) -> None:
+        """Become empty. An object passes to the heir of its namespace, or is delivered as gone."""
+        gone, heirs = [], heirs or {}
+        for key, old in self.store.entries.items():
+            if heir := heirs.get("") or heirs.get(key.namespace):
+                heir.store.put(key, old, self._shape.read)
+            else:
+                gone += deltas(key, old, None, "relist")
         self._swap(self._empty_store(), gone)
 
     @property
     def _list_cause(self) -> Cause:
-        return "relist" if self.synced else "initial"
+        return "relist" if self.synced or self.store.entries else "initial"
 
     def _swap(self, store: Store, changes: list[Delta]) -> None:
         self.store, self.synced, self._next, self._changes = store, True, None, []
@@ -142,6 +146,8 @@ class Replica:
                 entry.data = kind.pack(obj, raw)
             else:
                 obj = transform(kind.decode(raw) if obj is None else obj)
+                if obj is None:
+                    raise DecodeError("the transform returned None, not the object")
                 entry.data = kind.pack(obj, None)
         except Exception as error:
             return *self._set_aside(raw, error), None

@@ -1,5 +1,6 @@
 """Delivery of changes to one handler: one at a time, in order, never holding up anyone else."""
 
+import asyncio
 import inspect
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
@@ -31,7 +32,7 @@ class Subscription(Generic[T]):
         handler: Handler[T],
         limit: int,
         progress: Signal,
-        on_error: Callable[[Key, Exception], None],
+        on_error: Callable[[Key, BaseException], None],
     ) -> None:
         self._kind, self._handler, self._limit, self._on_error = kind, handler, limit, on_error
         self._inline = not inspect.iscoroutinefunction(handler)
@@ -82,7 +83,7 @@ class Subscription(Generic[T]):
             for delta in batch:
                 self._merge(delta)
         if batch[0].cause == "initial":
-            self._initial_left = len(self._backlog)
+            self._initial_left = self.backlog
         self._arrived.notify()
 
     async def run(self) -> None:
@@ -100,7 +101,6 @@ class Subscription(Generic[T]):
             self._busy, self._awaited = False, None
 
     async def _step(self) -> None:
-        counts = not self._awaited and self._initial_left > 0
         if not self._awaited:
             delta = self._backlog.popleft()
             if self._mergeable.get(delta.key) is delta:
@@ -110,10 +110,13 @@ class Subscription(Generic[T]):
             key, pending = self._awaited
             try:
                 await pending
-            except Exception as error:
+            except (Exception, asyncio.CancelledError) as error:
+                # A handler that awaited some cancelled task must not end delivery.
+                if (task := asyncio.current_task()) and task.cancelling():
+                    raise asyncio.CancelledError from error
                 self._on_error(key, error)
             self._busy, self._awaited = False, None
-        if counts and self._initial_left:
+        if self._initial_left:
             self._initial_left -= 1
             if not self._initial_left:
                 self._progress.notify()
@@ -122,7 +125,7 @@ class Subscription(Generic[T]):
         """Call the handler, and say whether it left something to await."""
         try:
             result = self._handler(Change(self._kind, delta))
-        except Exception as error:
+        except (Exception, asyncio.CancelledError) as error:
             self._on_error(delta.key, error)
             return False
         if result is not None and inspect.isawaitable(result):

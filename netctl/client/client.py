@@ -130,12 +130,7 @@ class Client:
         kind = as_kind(kind)
         path = (await self.discovery.resolve(kind)).path(namespace)
         params = lists.selection(Selector.of(labels), field_selector(fields))
-        found: builtins.list[T] = []
-        async for page in lists.pages(self.transport, path, kind, params):
-            if page.first:
-                found.clear()
-            found.extend(map(kind.decode, page.items or ()))
-        return found
+        return (await lists.snapshot(self.transport, path, kind, params))[0]
 
     async def watch(
         self,
@@ -153,6 +148,11 @@ class Client:
         kind = as_kind(kind)
         path = (await self.discovery.resolve(kind)).path(namespace)
         params = lists.selection(Selector.of(labels), field_selector(fields))
+        if not since:
+            # A watch from no version sends what exists out of order, so it cannot be resumed.
+            existing, since = await lists.snapshot(self.transport, path, kind, params)
+            for obj in existing:
+                yield WatchEvent("ADDED", obj)
         while True:
             query = lists.watch_query(params, since, _WATCH_SECONDS)
             async with self.transport.stream(
@@ -214,19 +214,28 @@ class Client:
 
         Nothing is sent if nothing changed or the block raises. Fields that the model does not
         declare are kept. It raises `Conflict` if the object has changed since it was read;
-        otherwise `obj` ends up as the server stored it, ready for the next edit.
+        otherwise `obj` ends up as the server stored it, ready for the next edit. After any
+        failure it is as it was before the block.
         """
-        before = dump(obj)
-        yield obj
-        if (fresh := await self._save(obj, before, None, status)) is not None:
-            kind_of(obj).overwrite(obj, fresh)
+        kind, before = kind_of(obj), dump(obj)
+        try:
+            yield obj
+            after = dump(obj)
+            if status and after | {"status": None} != before | {"status": None}:
+                raise ConfigError(f"an edit of a {kind.name}'s status can change nothing else")
+            fresh = await self._save(obj, before, after, None, status)
+        except BaseException:
+            kind.overwrite(obj, kind.decode(msgspec.json.encode(before)))
+            raise
+        if fresh is not None:
+            kind.overwrite(obj, fresh)
 
     async def update(self, obj: T, *, status: bool = False) -> T:
         """Store an object that you read and changed. Like `edit`, at the cost of one more read."""
         target = await self._target(obj)
         raw = await self._read_unchanged(target)
         current = target.kind.decode(raw)
-        return await self._save(obj, dump(current), raw, status) or current
+        return await self._save(obj, dump(current), dump(obj), raw, status) or current
 
     @overload
     async def modify(
@@ -283,6 +292,8 @@ class Client:
         except (NotFound, Conflict) as error:
             if isinstance(error, Conflict) and "UID in precondition" not in error.message:
                 raise
+            if target.meta.uid:
+                self._report(target, "deleted", target.meta)
             return False
         uid = reply.get("details" if reply.get("kind") == "Status" else "metadata", {}).get("uid")
         self._report(target, "deleted", msgspec.structs.replace(target.meta, uid=uid or ""))
@@ -294,7 +305,10 @@ class Client:
         else:
             kind = kind_of(obj)
             meta = kind.meta(obj)
-        return _Target(kind, await self.discovery.resolve(kind), meta)
+        resource = await self.discovery.resolve(kind)
+        if meta.namespace and not resource.namespaced:
+            meta = msgspec.structs.replace(meta, namespace="")
+        return _Target(kind, resource, meta)
 
     async def _whole(self, obj: T, owner: object) -> tuple[_Target[T], Json]:
         target = await self._target(obj)
@@ -307,8 +321,9 @@ class Client:
         body["metadata"] = (body.get("metadata") or {}) | references
         return target._replace(meta=meta), body
 
-    async def _save(self, obj: T, before: Json, raw: bytes | None, status: bool) -> T | None:
-        after = dump(obj)
+    async def _save(
+        self, obj: T, before: Json, after: Json, raw: bytes | None, status: bool
+    ) -> T | None:
         kind = kind_of(obj)
         if status:
             before, after = ({"status": view.get("status") or {}} for view in (before, after))
@@ -321,8 +336,15 @@ class Client:
                 f"the server would ignore this change to the status of a {kind.name}: "
                 "make it with ctx.status(obj), or pass status=True"
             )
-        if not kind.lossless and patches.replaces_objects(before, patch):
-            whole = msgspec.json.decode(raw or await self._read_unchanged(target))
+        # Even a dict may be partial, if a cache's transform has trimmed it.
+        if patches.replaces_objects(before, patch) or patches.moves_objects(before, after):
+            raw = raw or await self._read_unchanged(target)
+            if not patches.lines_up(before, dump(kind.decode(raw)), patch):
+                raise ConfigError(
+                    f"a list in this copy of {kind.name} {target.meta.key} was trimmed or changed "
+                    "before the edit, so storing it would lose data: use `modify`"
+                )
+            whole = msgspec.json.decode(raw)
             patch = patches.merge_patch(whole, patches.carry_over(whole, before, after))
         return await self._patch_unchanged(target, patch, status)
 

@@ -1,7 +1,7 @@
 """Paged lists and watch streams, with each object left as undecoded JSON."""
 
 from collections.abc import AsyncIterator, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -10,6 +10,8 @@ from netctl.api.model import Model
 from netctl.api.selectors import Selector
 from netctl.client.errors import Gone
 from netctl.client.transport import Transport
+
+T = TypeVar("T")
 
 PAGE_SIZE = 500
 JSON = "application/json"
@@ -95,6 +97,18 @@ async def pages(
         if not page.metadata.next_page:
             return
         query = limited | {"continue": page.metadata.next_page}
+
+
+async def snapshot(
+    transport: Transport, path: str, kind: Kind[T], params: Mapping[str, str]
+) -> tuple[list[T], str]:
+    """Return all the objects that `params` select now, and the version to watch from."""
+    found: list[T] = []
+    async for page in pages(transport, path, kind, params):
+        if page.first:
+            found.clear()
+        found.extend(map(kind.decode, page.items or ()))
+    return found, page.metadata.resource_version
 
 
 async def look_up(transport: Transport, path: str, params: Mapping[str, str]) -> tuple[bool, str]:

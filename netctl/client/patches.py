@@ -5,15 +5,17 @@ object, of which `before` is a part.
 """
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 import msgspec
 
-from netctl.api.codec import Json
+from netctl.api.codec import Dumped, Json
 
 # The fields by which Kubernetes tells the items of its lists apart, most telling first.
 _ITEM_KEYS = ("uid", "mountPath", "name", "type", "key", "containerPort", "port", "ip")
+
+_Path = tuple[str | int, ...]
 
 
 def merge_patch(before: Json, after: Json) -> Json:
@@ -24,7 +26,7 @@ def merge_patch(before: Json, after: Json) -> Json:
         if isinstance(old, dict) and isinstance(new, dict):
             if inner := merge_patch(old, new):
                 patch[key] = inner
-        elif old != new or isinstance(old, bool) != isinstance(new, bool):
+        elif _differs(old, new):
             patch[key] = new
     return patch
 
@@ -40,25 +42,82 @@ def replaces_objects(before: Json, patch: Json) -> bool:
     return False
 
 
+def moves_objects(before: Json, after: Json) -> bool:
+    """Say whether a part of a model has moved, as to another key of a map or to another list."""
+    homes = {id(part.source): path for path, part, _ in _parts(before, None)}
+    return any(homes.get(id(part.source), path) != path for path, part, _ in _parts(after, None))
+
+
+def lines_up(before: Any, stored: Any, patch: Any) -> bool:
+    """Say whether each list that a patch replaces began with the stored items, in their order.
+
+    `stored` is the model's view of the server's object. Items may lack some of its fields.
+    """
+    if isinstance(before, dict) and isinstance(stored, dict) and isinstance(patch, dict):
+        return all(lines_up(before.get(key), stored.get(key), new) for key, new in patch.items())
+    if isinstance(before, list) and isinstance(stored, list) and patch is not None:
+        return len(before) == len(stored) and all(map(_is_part, before, stored))
+    return True
+
+
 def carry_over(raw: Any, before: Any, after: Any) -> Any:
     """Return `raw` with the edit from `before` to `after` made on it. No argument is changed."""
-    if isinstance(before, dict) and isinstance(after, dict):
-        result = dict(raw) if isinstance(raw, dict) else {}
-        for key in before.keys() - after.keys():
-            result.pop(key, None)
-        for key, new in after.items():
-            old = before.get(key)
-            if key not in before or old != new or (isinstance(old, dict | list) and key in result):
-                result[key] = carry_over(result.get(key), old, new)
-        return result
-    lists = isinstance(raw, list) and isinstance(before, list) and isinstance(after, list)
-    if lists and len(raw) == len(before):
-        origins = _origins(before, after)
-        return [
-            new if (i := origins.get(j)) is None else carry_over(raw[i], before[i], new)
-            for j, new in enumerate(after)
-        ]
-    return raw if before == after and raw is not None else after
+    homes = {id(part.source): (whole, part) for _, part, whole in _parts(before, raw)}
+
+    def carry(raw: Any, before: Any, after: Any) -> Any:
+        if isinstance(after, Dumped):
+            raw, before = homes.get(id(after.source), (raw, before))
+        if isinstance(after, dict):
+            if not isinstance(before, dict):
+                raw, before = {}, {}
+            result = dict(raw) if isinstance(raw, dict) else {}
+            for key in before.keys() - after.keys():
+                result.pop(key, None)
+            for key, new in after.items():
+                # A default that the model filled in, and that nobody changed, is not written.
+                if key in result or key not in before or before[key] != new:
+                    result[key] = carry(result.get(key), before.get(key), new)
+            return result
+        if isinstance(after, list):
+            origins = _origins(before, after) if _same_length(before, raw) else {}
+            return [
+                carry(None, None, new)
+                if (i := origins.get(j)) is None
+                else carry(raw[i], before[i], new)
+                for j, new in enumerate(after)
+            ]
+        return raw if raw is not None and not _differs(before, after) else after
+
+    return carry(raw, before, after)
+
+
+def _differs(old: Any, new: Any) -> bool:
+    return bool(old != new) or isinstance(old, bool) != isinstance(new, bool)
+
+
+def _same_length(one: Any, other: Any) -> bool:
+    return isinstance(one, list) and isinstance(other, list) and len(one) == len(other)
+
+
+def _is_part(part: Any, whole: Any) -> bool:
+    if isinstance(part, dict) and isinstance(whole, dict):
+        return all(_is_part(value, whole.get(key)) for key, value in part.items())
+    return all(map(_is_part, part, whole)) if _same_length(part, whole) else bool(part == whole)
+
+
+def _parts(view: Any, raw: Any, path: _Path = ()) -> Iterator[tuple[_Path, Dumped, Any]]:
+    """Yield each model inside a view, with its path and what `raw` has there."""
+    if isinstance(view, Dumped):
+        yield path, view, raw
+    if isinstance(view, dict):
+        for key, item in view.items():
+            if isinstance(item, dict | list):
+                yield from _parts(
+                    item, raw.get(key) if isinstance(raw, dict) else None, (*path, key)
+                )
+    elif isinstance(view, list):
+        for i, item in enumerate(view):
+            yield from _parts(item, raw[i] if _same_length(view, raw) else None, (*path, i))
 
 
 def _origins(before: list[Any], after: list[Any]) -> dict[int, int]:

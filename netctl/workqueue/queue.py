@@ -103,7 +103,7 @@ class WorkQueue(Generic[K]):
         if priority is None:
             priority = self._held.get(key, (0,))[0]
         self._metrics.retries.value += 1
-        if delay <= 0 or key in self._ready or key in self._again:
+        if not delay > 0 or key in self._ready or key in self._again:
             self.add(key, priority)
         else:
             self._delays.set(key, delay, priority)
