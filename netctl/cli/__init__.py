@@ -1,6 +1,7 @@
 """The `netctl` command. Each subcommand is a module with `add_flags(parser)` and `run(args)`."""
 
 import importlib
+import io
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -17,6 +18,8 @@ _COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> NoReturn:
     """Run a subcommand, and exit with its status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # the locale may lack a name's letters
     exit_with("netctl", lambda: _dispatch(list(sys.argv[1:] if argv is None else argv)))
 
 

@@ -1,21 +1,29 @@
 """Standard output, for the commands that report."""
 
+import contextlib
 import logging
-import os
+import select
 import sys
 
 
-def emit(text: str) -> bool:
-    """Write and flush. False if the reader has gone, as `head` does, which is no error."""
-    encoding = sys.stdout.encoding
+def emit(text: str) -> None:
+    """Write and flush. It is no error if the reader has gone, as `head` does."""
     try:
-        sys.stdout.write(text.encode(encoding, "backslashreplace").decode(encoding))
+        sys.stdout.write(text)
         sys.stdout.flush()
     except BrokenPipeError:
-        # Python flushes again as it exits, and would complain.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return False
-    return True
+        # Else Python would flush again as it exits, and complain.
+        with contextlib.suppress(BrokenPipeError):
+            sys.stdout.close()
+
+
+def reader_gone() -> bool:
+    """Say, without writing, whether the pipe has been closed. Windows cannot tell."""
+    if sys.stdout.closed or sys.platform == "win32" or sys.stdout is not sys.__stdout__:
+        return bool(sys.stdout.closed)
+    poller = select.poll()
+    poller.register(1, 0)  # errors and hang-ups are reported unasked
+    return any(event & (select.POLLERR | select.POLLHUP) for _, event in poller.poll(0))
 
 
 def silence_logs() -> None:

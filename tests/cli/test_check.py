@@ -10,7 +10,10 @@ import yaml
 
 from netctl.cli import main
 from netctl.cli.dev import samples
+from netctl.cloud import GkeCluster
+from netctl.cloud.gce.provisioner import GceProvisioner
 from netctl.controllers.kinds import API_VERSION, Network, ParamSet
+from netctl.controllers.managedcluster.state import OWNER_KEY
 from netctl.runtime.manifests import crd_for
 from netctl.testing import RequestFailed
 from tests.managedcluster import manifests
@@ -274,6 +277,29 @@ def test_valid_sets_share_one_listing(check, gce, cloud):
     assert len(gce.calls) == 2
 
 
+@pytest.mark.parametrize(
+    ("labels", "findings", "skipped"),
+    [
+        pytest.param({}, ["shop spec.clusterName GKEClusterNotOwned"], [], id="foreign"),
+        pytest.param({OWNER_KEY: "mark"}, [], ["shop spec.network"], id="built-by-netctl"),
+    ],
+)
+def test_a_cluster_that_exists(check, cloud, monkeypatch, labels, findings, skipped):
+    async def get_cluster(self, cluster):
+        return GkeCluster("RUNNING", labels=labels)
+
+    monkeypatch.setattr(GceProvisioner, "get_cluster", get_cluster)
+    report = check(manifests.sample(), *cloud)
+    assert (brief(report["findings"]), brief(report["skipped"])) == (findings, skipped)
+
+
+def test_a_hanging_cloud_is_a_skip(check, gce, cloud, monkeypatch):
+    monkeypatch.setattr("netctl.cli.check.cloud._PATIENCE", 0.05)
+    gce.hang = True
+    [note] = check(manifests.sample(), *cloud)["skipped"]
+    assert "no answer within" in note["message"]
+
+
 def test_a_failing_cloud_is_a_skip_and_the_other_rules_still_apply(check, gce, cloud):
     gce.fail_with = 403
     report = check([params("a", **RDMA), params("b", **RDMA), *manifests.sample()], *cloud)
@@ -297,9 +323,21 @@ def test_a_closed_pipe_keeps_the_exit_status():
             [sys.executable, "-m", "netctl", "check", "-f", "-"],
             input=json.dumps(GOOD_SET).encode(),
             stdout=closed,
+            env=os.environ | {"PYTHONUNBUFFERED": ""},
             stderr=subprocess.PIPE,
         )
     assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_letters_that_the_locale_lacks_are_spelt_out():
+    done = subprocess.run(
+        [sys.executable, "-m", "netctl", "check", "-f", "-"],
+        input=json.dumps(params("zoë", **PODS)).encode(),
+        capture_output=True,
+        env=os.environ | {"PYTHONIOENCODING": "ascii"},
+    )
+    assert (done.returncode, done.stderr) == (1, b"")
+    assert rb"/zo\xeb: metadata.name" in done.stdout
 
 
 @pytest.mark.parametrize("command", ["check", "status"])

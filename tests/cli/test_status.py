@@ -205,6 +205,13 @@ def test_a_cluster_from_empty_to_lost(status):
 
         words = [sys.executable, "-m", "netctl", "status", f"--kubeconfig={kubeconfig}", "-w"]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        with subprocess.Popen(words, **pipes) as watch:
+            try:
+                assert watch.stdout.readline() == "Network a (L3)  ready\n"
+                watch.stdout.close()
+                assert (watch.wait(120), watch.stderr.read()) == (0, "")
+            finally:
+                watch.kill()
         with subprocess.Popen([*words, "-ojson"], **pipes) as watch:
             limit = threading.Timer(120, watch.kill)
             limit.start()

@@ -9,6 +9,7 @@ from netctl.cloud import CloudError, Failure, Gce, GceConfig, NetworkCache
 T = TypeVar("T")
 
 _AT_ONCE = 8
+_PATIENCE = 30
 # These would meet every other read too, each after its own wait.
 _GENERAL = (Failure.UNAVAILABLE, Failure.UNAUTHENTICATED)
 
@@ -37,7 +38,11 @@ class Cloud:
             if self._down:
                 return self._down
             try:
-                return await read()
+                async with asyncio.timeout(_PATIENCE):
+                    return await read()
+            except TimeoutError:
+                self._down = Unasked(f"the cloud cannot be read: no answer within {_PATIENCE} s")
+                return self._down
             except CloudError as error:
                 failed = Unasked(f"the cloud cannot be read: {error}")
                 if error.kind in _GENERAL:

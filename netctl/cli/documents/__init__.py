@@ -6,7 +6,7 @@ import re
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from netctl.api.codec import Json
 from netctl.base.errors import ConfigError
@@ -149,17 +149,25 @@ def _text(path: str) -> str:
     if path == "-":
         if sys.stdin is None:
             raise ConfigError(f"cannot read {STDIN}: it is closed")
-        data = sys.stdin.buffer.read(MAX_BYTES + 1)
+        data = _bounded(sys.stdin.buffer)
     else:
         with open(path, "rb") as file:
-            data = file.read(MAX_BYTES + 1)
-    if len(data) > MAX_BYTES:
-        raise Unreadable(1, f"larger than the limit of {MAX_BYTES >> 20} MiB; split it")
+            data = _bounded(file)
     try:
         return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise Unreadable(line, "not UTF-8 text; save it as UTF-8") from None
+
+
+def _bounded(stream: BinaryIO) -> bytearray:
+    # In pieces, as one read of the limit would allocate that much for every small file.
+    data = bytearray()
+    while piece := stream.read(1 << 16):
+        data += piece
+        if len(data) > MAX_BYTES:
+            raise Unreadable(1, f"larger than the limit of {MAX_BYTES >> 20} MiB; split it")
+    return data
 
 
 def _objects(file: str, node: Node) -> Iterator[Document | Fault]:

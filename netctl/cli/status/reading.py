@@ -12,7 +12,7 @@ import msgspec
 import netctl
 from netctl import Client, ConfigError, Json
 from netctl.base.text import describe, printable
-from netctl.cli.output import emit
+from netctl.cli.output import emit, reader_gone
 from netctl.cli.status.summary import Summary, summarise
 from netctl.controllers.kinds import API_VERSION
 
@@ -69,8 +69,9 @@ async def _follow(informers: "list[netctl.Informer[Json]]", printer: Printer) ->
     changed.set()
     for informer in informers:
         informer.subscribe(lambda _: changed.set())
-    shown, was_cut_off = None, False
-    while True:
+    shown: Summary | None = None
+    was_cut_off = False
+    while shown is None or not reader_gone():
         await asyncio.sleep(_PERIOD)
         trouble = next(filter(None, (informer.trouble for informer in informers)), None)
         if trouble and shown is None:
@@ -83,9 +84,10 @@ async def _follow(informers: "list[netctl.Informer[Json]]", printer: Printer) ->
             continue
         changed.clear()
         summary = summarise(*(informer.lister.list() for informer in informers))
-        if summary != shown and not emit(printer(summary, shown is None)):
-            return int(not summary.ready)
+        if summary != shown:
+            emit(printer(summary, shown is None))
         shown = summary
+    return int(not shown.ready)
 
 
 def _printer(output: str | None, *, watch: bool) -> Printer:
