@@ -42,7 +42,11 @@ _CLUSTER_SCOPED = (
     "SubjectAccessReview TokenReview VolumeAttachment VolumeAttributesClass "
     + _KINDS["admissionregistration.k8s.io"]
 ).split()
-_AMBIGUOUS = {"CoreV1Event": ("v1", "Event"), "EventsV1Event": ("events.k8s.io/v1", "Event")}
+_AMBIGUOUS = {
+    "CoreV1Event": ("v1", "Event"),
+    "EventsV1Event": ("events.k8s.io/v1", "Event"),
+    "ResourceV1ResourceClaim": ("resource.k8s.io/v1", "ResourceClaim"),
+}
 _CLASS_NAME = re.compile(r"(V\d+(?:(?:alpha|beta)\d+)?)([A-Z]\w*)")
 
 
@@ -56,6 +60,8 @@ def identify(class_name: str) -> tuple[str, str] | None:
 
 def namespaced(group: str, kind: str) -> bool | None:
     """Say whether a built-in kind is namespaced; None for any other kind."""
+    if kind == "Event" and group in ("", "events.k8s.io"):
+        return True
     return kind not in _CLUSTER_SCOPED if _GROUPS.get(kind) == group else None
 
 

@@ -2,6 +2,7 @@
 
 import enum
 import functools
+import re
 import types
 from typing import Annotated, Any, Literal, TypeVar, Union, cast, get_args, get_origin
 
@@ -14,6 +15,11 @@ Json = dict[str, Any]
 T = TypeVar("T")
 
 _PLAIN = frozenset({str, int, bool, float, type(None)})
+#: Stands for what `shallow` cut off: a decoder can skip this number, but never read it.
+TOO_DEEP = b"1E+99999"
+
+_DEEPEST = 200
+_STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]++|\\.)*+"|([\[{])|([\]}])')
 _EMPTY: tuple[object, ...] = ("", [], {}, ())
 
 
@@ -60,6 +66,22 @@ def load(value: Any, model: type[T]) -> T:
     enforce. A wrong type or a missing required field raises `DecodeError`.
     """
     return cast(T, _load(value, model, ""))
+
+
+def shallow(data: bytes) -> bytes:
+    """Cut off deeply nested JSON. The server stores 10,000 levels, and Python cannot read them."""
+    kept, start, depth = [], 0, 0
+    for token in _STRING_OR_BRACKET.finditer(data):
+        if token[1]:
+            depth += 1
+            if depth == _DEEPEST:
+                kept += [data[start : token.start()], TOO_DEEP]
+                start = len(data)
+        elif token[2]:
+            if depth == _DEEPEST:
+                start = token.end()
+            depth -= 1
+    return b"".join([*kept, data[start:]])
 
 
 def without_none(hint: Any) -> Any:

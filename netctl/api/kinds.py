@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeAlias, TypeVar, cast
 import msgspec
 
 from netctl.api import builtin
-from netctl.api.codec import DecodeError, Json, dump, fields_of, load, without_none
+from netctl.api.codec import TOO_DEEP, DecodeError, Json, dump, fields_of, load, without_none
 from netctl.api.model import Crd, Identity, ObjectMeta, Resource
 from netctl.base.errors import ConfigError
 
@@ -135,7 +135,10 @@ class _DictKind(Kind[Json]):
     lossless = True
 
     def decode(self, raw: bytes | msgspec.Raw) -> Json:
-        obj: Json = _decode(raw)
+        try:
+            obj: Json = _decode(raw)
+        except (msgspec.ValidationError, RecursionError):
+            raise DecodeError("it is nested too deeply") from None
         # The items of a built-in kind's list come without these.
         obj.setdefault("apiVersion", self.api_version)
         obj.setdefault("kind", self.name)
@@ -150,6 +153,8 @@ class _DictKind(Kind[Json]):
         return obj["status"]
 
     def read(self, raw: bytes | msgspec.Raw) -> tuple[ObjectMeta, None]:
+        if TOO_DEEP in bytes(raw):
+            self.decode(raw)
         return read_meta(raw), None
 
 

@@ -8,13 +8,14 @@ from typing import NamedTuple, TypeAlias
 from netctl.base.errors import ConfigError
 from netctl.base.text import quoted
 
-_WORD = r"[^ \t\r\n,()=!<>]"
+_SPACES = " \t\r\n"
+_WORD = rf"[^{_SPACES},()=!<>]"
 _TERM = re.compile(
     rf"""\s*+(?: !\s*+(?P<absent>{_WORD}++)
               | (?P<key>{_WORD}++) (?: \s*+(?P<operator>==|=|!=|<|>)\s*+(?P<value>{_WORD}*+)
                                      | \s++(?P<set>in|notin)\s*+\((?P<values>[^()]*+)\) )? )
-        \s*+(?P<end>,|\Z)""",
-    re.VERBOSE | re.ASCII,
+        \s*+(?P<end>,|\Z)""".replace(r"\s", f"[{_SPACES}]"),
+    re.VERBOSE,
 )
 _NAME = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
 _DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?")
@@ -98,7 +99,7 @@ def field_selector(fields: Fields) -> str:
 
 
 def _parse(text: str) -> list[_Term]:
-    terms, position, more = [], 0, bool(text.strip())
+    terms, position, more = [], 0, bool(text.strip(_SPACES))
     while more:
         found = _TERM.match(text, position)
         if not found:
@@ -108,7 +109,7 @@ def _parse(text: str) -> list[_Term]:
         if found["absent"]:
             terms.append(_Term(found["absent"], "!"))
         elif found["set"]:
-            values = frozenset(value.strip() for value in found["values"].split(","))
+            values = frozenset(value.strip(_SPACES) for value in found["values"].split(","))
             terms.append(_Term(found["key"], found["set"], values))
         elif operator := found["operator"]:
             operator = _SET_OPERATORS.get(operator, operator)

@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
-from netctl.api.codec import DecodeError
+from netctl.api.codec import DecodeError, shallow
 from netctl.api.kinds import Kind, read_meta
 from netctl.api.model import Key, Model, ObjectMeta
 from netctl.base.waiting import Pacer
@@ -156,8 +156,8 @@ class Replica:
     def _set_aside(self, raw: msgspec.Raw, error: Exception) -> tuple[Key, Entry]:
         try:
             meta = read_meta(raw)
-        except DecodeError:
-            names = msgspec.json.decode(raw, type=_Named).metadata
+        except (DecodeError, RecursionError):
+            names = msgspec.json.decode(shallow(bytes(raw)), type=_Named).metadata
             meta = ObjectMeta(**msgspec.structs.asdict(names))
         entry, old = _entry(meta), self.store.entries.get(meta.key)
         entry.error = str(error) if isinstance(error, DecodeError) else repr(error)

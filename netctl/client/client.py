@@ -3,6 +3,7 @@
 import asyncio
 import builtins
 import contextlib
+import re
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Generic, Literal, NamedTuple, Self, TypeVar, overload
@@ -10,16 +11,17 @@ from typing import Any, Generic, Literal, NamedTuple, Self, TypeVar, overload
 import msgspec
 
 from netctl.api.codec import Json, dump
-from netctl.api.kinds import Kind, KindLike, as_kind, kind_of, read_meta
-from netctl.api.model import ObjectMeta, OwnerReference
+from netctl.api.kinds import KindLike, as_kind, kind_of, read_meta
+from netctl.api.model import ObjectMeta
 from netctl.api.selectors import Fields, Labels, Selector, field_selector
 from netctl.base.clock import REAL_CLOCK, Clock
 from netctl.base.errors import ConfigError
 from netctl.base.metrics import Registry
 from netctl.client import lists, patches
 from netctl.client.config import Config, load_config
-from netctl.client.discovery import ApiResource, Discovery, is_segment
+from netctl.client.discovery import Discovery, is_segment
 from netctl.client.errors import ApiError, Conflict, NotFound, OutcomeUnknown, error_from_status
+from netctl.client.targets import Target, owned, version_read
 from netctl.client.transport import Transport, TransportSettings
 from netctl.client.writes import Write, write_guard
 
@@ -28,6 +30,7 @@ _Patch = Mapping[str, Any] | list[Json]
 
 _MERGE_PATCH = "application/merge-patch+json"
 _WATCH_SECONDS = 30
+_OTHER_UID = re.compile("UID in (the )?precondition")  # the server has both wordings
 
 
 @dataclass(frozen=True)
@@ -44,16 +47,6 @@ class WatchEvent(NamedTuple, Generic[T]):
 
     type: str
     object: T
-
-
-class _Target(NamedTuple, Generic[T]):
-    kind: Kind[T]
-    resource: ApiResource
-    meta: ObjectMeta
-
-    def path(self, *, status: bool = False) -> str:
-        path = self.resource.path(self.meta.namespace, self.meta.name)
-        return f"{path}/status" if status and self.resource.has_status else path
 
 
 class Client:
@@ -105,7 +98,7 @@ class Client:
     async def get(self, kind: KindLike[T], name: str, namespace: str = "") -> T:
         """Read one object, or raise `NotFound`."""
         ref: Ref[T] = Ref(kind, name, namespace)
-        target: _Target[T] = await self._target(ref)
+        target: Target[T] = await self._target(ref)
         media = lists.accept(target.kind)
         return target.kind.decode(await self.transport.request("GET", target.path(), accept=media))
 
@@ -202,7 +195,7 @@ class Client:
         strategic: bool = False,
     ) -> T:
         """Send a merge patch (a dict) or a JSON patch (a list), whatever the object's version."""
-        target: _Target[T] = await self._target(obj)
+        target: Target[T] = await self._target(obj)
         media = "application/strategic-merge-patch+json" if strategic else _MERGE_PATCH
         if isinstance(patch, builtins.list):
             media = "application/json-patch+json"
@@ -249,7 +242,7 @@ class Client:
         """Read afresh, call `change` on the object and store it; on a conflict, up to 5 times."""
         import tenacity
 
-        target: _Target[T] = await self._target(obj)
+        target: Target[T] = await self._target(obj)
         async for attempt in tenacity.AsyncRetrying(
             retry=tenacity.retry_if_exception_type(Conflict),
             stop=tenacity.stop_after_attempt(5),
@@ -290,7 +283,7 @@ class Client:
         try:
             reply = msgspec.json.decode(await self._send(target, "DELETE", target.path(), options))
         except (NotFound, Conflict) as error:
-            if isinstance(error, Conflict) and "UID in precondition" not in error.message:
+            if isinstance(error, Conflict) and not _OTHER_UID.search(error.message):
                 raise
             if target.meta.uid:
                 self._report(target, "deleted", target.meta)
@@ -299,7 +292,7 @@ class Client:
         self._report(target, "deleted", msgspec.structs.replace(target.meta, uid=uid or ""))
         return True
 
-    async def _target(self, obj: T | Ref[T]) -> _Target[T]:
+    async def _target(self, obj: T | Ref[T]) -> Target[T]:
         if isinstance(obj, Ref):
             kind, meta = as_kind(obj.kind), ObjectMeta(name=obj.name, namespace=obj.namespace)
         else:
@@ -308,15 +301,15 @@ class Client:
         resource = await self.discovery.resolve(kind)
         if meta.namespace and not resource.namespaced:
             meta = msgspec.structs.replace(meta, namespace="")
-        return _Target(kind, resource, meta)
+        return Target(kind, resource, meta)
 
-    async def _whole(self, obj: T, owner: object) -> tuple[_Target[T], Json]:
+    async def _whole(self, obj: T, owner: object) -> tuple[Target[T], Json]:
         target = await self._target(obj)
         body = dump(obj) | {"apiVersion": target.resource.api_version, "kind": target.kind.name}
         if owner is None:
             return target, body
         parent = await self._target(owner)
-        meta = _owned(target, parent)
+        meta = owned(target, parent)
         references = {"ownerReferences": dump(meta.owner_references)}
         body["metadata"] = (body.get("metadata") or {}) | references
         return target._replace(meta=meta), body
@@ -353,20 +346,20 @@ class Client:
         patch = {"metadata": {"finalizers": finalizers}}
         target.kind.overwrite(obj, await self._patch_unchanged(target, patch, False))
 
-    async def _read_unchanged(self, target: _Target[T]) -> bytes:
+    async def _read_unchanged(self, target: Target[T]) -> bytes:
         raw = await self.transport.request("GET", target.path())
-        if read_meta(raw).resource_version != _version_read(target):
+        if read_meta(raw).resource_version != version_read(target):
             message = f"{target.kind.name} {target.meta.key} has changed since it was read"
             raise Conflict(409, "Conflict", message)
         return raw
 
-    async def _patch_unchanged(self, target: _Target[T], patch: Json, status: bool) -> T:
-        conditions = {"resourceVersion": _version_read(target), "uid": target.meta.uid}
+    async def _patch_unchanged(self, target: Target[T], patch: Json, status: bool) -> T:
+        conditions = {"resourceVersion": version_read(target), "uid": target.meta.uid}
         patch["metadata"] = patch.get("metadata", {}) | conditions
         return await self._store(target, "PATCH", target.path(status=status), patch, _MERGE_PATCH)
 
     async def _store(
-        self, target: _Target[T], method: str, path: str, body: object, media: str, **params: str
+        self, target: Target[T], method: str, path: str, body: object, media: str, **params: str
     ) -> T:
         params["fieldManager"] = self._manager
         raw = await self._send(target, method, path, body, media, params)
@@ -375,7 +368,7 @@ class Client:
 
     async def _send(
         self,
-        target: _Target[T],
+        target: Target[T],
         method: str,
         path: str,
         body: object,
@@ -398,41 +391,8 @@ class Client:
             raise
 
     def _report(
-        self, target: _Target[T], outcome: Literal["stored", "deleted", "unknown"], meta: ObjectMeta
+        self, target: Target[T], outcome: Literal["stored", "deleted", "unknown"], meta: ObjectMeta
     ) -> None:
         write = Write(target.resource.name, outcome, meta)
         for listener in self._listeners:
             listener(write)
-
-
-def _version_read(target: _Target[Any]) -> str:
-    if not target.meta.resource_version:
-        raise ConfigError(
-            f"this {target.kind.name} was not read from the server, so there is nothing to edit: "
-            "read it first, or use apply"
-        )
-    return target.meta.resource_version
-
-
-def _owned(child: _Target[Any], owner: _Target[Any]) -> ObjectMeta:
-    """Return the child's metadata with `owner` as its controller."""
-    namespace = (child.meta.namespace or owner.meta.namespace) if child.resource.namespaced else ""
-    if not owner.meta.uid:
-        raise ConfigError(f"the owner, {owner.meta.key}, has no uid: pass the stored object")
-    if owner.resource.namespaced and namespace != owner.meta.namespace:
-        raise ConfigError(
-            f"{owner.kind.name} {owner.meta.key} can own objects in its own namespace only: "
-            f"clean up this {child.kind.name} with a finalizer instead"
-        )
-    reference = OwnerReference(
-        api_version=owner.resource.api_version,
-        kind=owner.kind.name,
-        name=owner.meta.name,
-        uid=owner.meta.uid,
-        controller=True,
-        block_owner_deletion=True,
-    )
-    others = [other for other in child.meta.owner_references if other.uid != reference.uid]
-    return msgspec.structs.replace(
-        child.meta, namespace=namespace, owner_references=[*others, reference]
-    )

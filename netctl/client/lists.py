@@ -1,10 +1,11 @@
 """Paged lists and watch streams, with each object left as undecoded JSON."""
 
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from typing import Any, TypeVar
 
 import msgspec
 
+from netctl.api.codec import shallow
 from netctl.api.kinds import Kind, read_meta
 from netctl.api.model import Model
 from netctl.api.selectors import Selector
@@ -39,8 +40,21 @@ class RawEvent(msgspec.Struct, gc=False):
     object: msgspec.Raw
 
 
-decode_event = msgspec.json.Decoder(RawEvent).decode
-_decode_page = msgspec.json.Decoder(Page).decode
+def _decoder(model: type[T]) -> Callable[[bytes], T]:
+    """Make a decoder that one deeply nested object cannot keep from reading the others."""
+    decode = msgspec.json.Decoder(model).decode
+
+    def decode_any_depth(data: bytes) -> T:
+        try:
+            return decode(data)
+        except RecursionError:
+            return decode(shallow(data))
+
+    return decode_any_depth
+
+
+decode_event = _decoder(RawEvent)
+_decode_page = _decoder(Page)
 
 
 def accept(kind: Kind[Any], *, many: bool = False) -> str:

@@ -1,0 +1,59 @@
+"""The object that a request is about."""
+
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import msgspec
+
+from netctl.api.kinds import Kind
+from netctl.api.model import ObjectMeta, OwnerReference
+from netctl.base.errors import ConfigError
+from netctl.client.discovery import ApiResource
+
+T = TypeVar("T")
+
+
+class Target(NamedTuple, Generic[T]):
+    """An object's kind and metadata, and where the server keeps that kind."""
+
+    kind: Kind[T]
+    resource: ApiResource
+    meta: ObjectMeta
+
+    def path(self, *, status: bool = False) -> str:
+        """Return the URL path of the object or, if it has one, of its status."""
+        path = self.resource.path(self.meta.namespace, self.meta.name)
+        return f"{path}/status" if status and self.resource.has_status else path
+
+
+def version_read(target: Target[Any]) -> str:
+    """Return the version that a conditional write depends on."""
+    if not target.meta.resource_version:
+        raise ConfigError(
+            f"this {target.kind.name} was not read from the server, so there is nothing to edit: "
+            "read it first, or use apply"
+        )
+    return target.meta.resource_version
+
+
+def owned(child: Target[Any], owner: Target[Any]) -> ObjectMeta:
+    """Return the child's metadata with `owner` as its controller."""
+    namespace = (child.meta.namespace or owner.meta.namespace) if child.resource.namespaced else ""
+    if not owner.meta.uid:
+        raise ConfigError(f"the owner, {owner.meta.key}, has no uid: pass the stored object")
+    if owner.resource.namespaced and namespace != owner.meta.namespace:
+        raise ConfigError(
+            f"{owner.kind.name} {owner.meta.key} can own objects in its own namespace only: "
+            f"clean up this {child.kind.name} with a finalizer instead"
+        )
+    reference = OwnerReference(
+        api_version=owner.resource.api_version,
+        kind=owner.kind.name,
+        name=owner.meta.name,
+        uid=owner.meta.uid,
+        controller=True,
+        block_owner_deletion=True,
+    )
+    others = [other for other in child.meta.owner_references if other.uid != reference.uid]
+    return msgspec.structs.replace(
+        child.meta, namespace=namespace, owner_references=[*others, reference]
+    )
