@@ -1,0 +1,102 @@
+import io
+import json
+import logging
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+from netctl.base import logs
+from netctl.base.text import describe, printable, quoted
+
+log = logs.get_logger("netctl.test")
+HOSTILE = "a\x1b]0;title\x07\r\nb\x9b\u202e"
+
+
+@pytest.fixture
+def configure():
+    root = logging.getLogger()
+    levels = {found: found.level for found in map(logging.getLogger, ["", "netctl", "__main__"])}
+    handlers, root.handlers = root.handlers, []
+
+    def start(level=logging.INFO, terminal=False):
+        stream = io.StringIO()
+        stream.isatty = lambda: terminal
+        logs.configure(level, stream)
+        return stream
+
+    yield start
+    root.handlers = handlers
+    for logger, level in levels.items():
+        logger.setLevel(level)
+
+
+def records(stream):
+    return [json.loads(line) for line in stream.getvalue().splitlines()]
+
+
+def test_off_a_terminal_each_record_is_one_line_of_json(configure):
+    stream = configure()
+    log.info(HOSTILE, count=3, odd=ValueError("x"))
+    log.error("failed", exc_info=ValueError("why"))
+    first, second = records(stream)
+    assert first.pop("timestamp").endswith("+00:00")
+    assert first == {"level": "info", "event": HOSTILE, "count": 3, "odd": "x"}
+    assert second["exception"] == "ValueError: why"
+
+
+def test_a_scopes_fields_reach_every_logger(configure):
+    stream = configure()
+    token = logs.scope.set(SimpleNamespace(log_fields=lambda: {"controller": "sites"}))
+    log.info("ours")
+    logging.getLogger("other").warning("theirs %d", 1)
+    logs.scope.reset(token)
+    log.info("outside")
+    found = [(record["event"], record.get("controller")) for record in records(stream)]
+    assert found == [("ours", "sites"), ("theirs 1", "sites"), ("outside", None)]
+
+
+def test_debug_leaves_other_libraries_quiet(configure):
+    stream = configure(logging.DEBUG)
+    log.debug("ours")
+    logging.getLogger("other").debug("a token")
+    assert [record["event"] for record in records(stream)] == ["ours"]
+
+
+def test_a_terminal_is_sent_nobodys_escape_codes_or_locals(configure):
+    stream, token = configure(terminal=True), "s3" + "cret"
+    try:
+        raise ValueError(HOSTILE)
+    except ValueError:
+        log.exception(HOSTILE, text=HOSTILE, nested=[HOSTILE])
+    shown = stream.getvalue()
+    assert "Traceback" in shown
+    assert not any(bad in shown for bad in ("\x1b]", "\x07", "\r", "\x9b", "\u202e", token))
+
+
+def test_a_host_programs_formatter_gets_plain_text(caplog):
+    log.warning("line\none", count=3)
+    assert caplog.messages == ["line\\none count=3"]
+
+
+def test_importing_configures_nothing():
+    script = """
+import logging, netctl, prometheus_client, structlog
+before = {metric.name for metric in prometheus_client.REGISTRY.collect()}
+for name in netctl.__all__:
+    getattr(netctl, name)
+assert not structlog.is_configured()
+assert not logging.root.handlers and logging.root.level == logging.WARNING
+assert not logging.getLogger("netctl").handlers and not logging.getLogger("netctl").level
+assert before == {metric.name for metric in prometheus_client.REGISTRY.collect()}
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_other_peoples_text_is_made_safe():
+    assert printable("é ok") == "é ok"
+    assert printable(HOSTILE) == r"a\x1b]0;title\x07\r\nb\x9b\u202e"
+    assert quoted('say "hi"\n') == r'"say \"hi\"\n"'
+    assert quoted("abcdef", limit=3) == '"abc"...'
+    assert describe(TimeoutError()) == "TimeoutError"

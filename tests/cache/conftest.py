@@ -1,0 +1,1 @@
+from tests.support.informers import follow, gizmos  # noqa: F401 - fixtures
