@@ -21,7 +21,7 @@ from netctl.client import lists, patches
 from netctl.client.config import Config, load_config
 from netctl.client.discovery import Discovery, is_segment
 from netctl.client.errors import ApiError, Conflict, NotFound, OutcomeUnknown, error_from_status
-from netctl.client.targets import Target, owned, version_read
+from netctl.client.targets import Target, owned, require_same_owner, version_read
 from netctl.client.transport import Transport, TransportSettings
 from netctl.client.writes import Write, write_guard
 
@@ -168,13 +168,25 @@ class Client:
         return await self._store(target, "POST", path, body, lists.JSON)
 
     async def apply(
-        self, obj: T, *, owner: object = None, status: bool = False, force: bool = True
+        self,
+        obj: T,
+        *,
+        owner: object = None,
+        status: bool = False,
+        force: bool = True,
+        adopt: bool = False,
     ) -> T:
         """Create or update by server-side apply. Give only the fields that you mean to own.
 
-        `owner` becomes the object's controller, and lends its namespace if none is set.
+        `owner` becomes the object's controller, and lends its namespace if none is set. An object
+        of that name which is not the owner's raises `AlreadyExists`, unless you `adopt` it: it
+        would be overwritten now, and deleted with the owner later.
         """
-        target, body = await self._whole(obj, owner)
+        target, body = await self._whole(obj, owner, status)
+        if owner is not None and not adopt:
+            with contextlib.suppress(NotFound):
+                raw = await self.transport.request("GET", target.path(), accept=lists.METADATA)
+                require_same_owner(target, read_meta(raw))
         media, path = "application/apply-patch+yaml", target.path(status=status)
         return await self._store(target, "PATCH", path, body, media, force=str(force).lower())
 
@@ -195,7 +207,7 @@ class Client:
         strategic: bool = False,
     ) -> T:
         """Send a merge patch (a dict) or a JSON patch (a list), whatever the object's version."""
-        target: Target[T] = await self._target(obj)
+        target: Target[T] = await self._target(obj, status)
         media = "application/strategic-merge-patch+json" if strategic else _MERGE_PATCH
         if isinstance(patch, builtins.list):
             media = "application/json-patch+json"
@@ -292,19 +304,23 @@ class Client:
         self._report(target, "deleted", msgspec.structs.replace(target.meta, uid=uid or ""))
         return True
 
-    async def _target(self, obj: T | Ref[T]) -> Target[T]:
+    async def _target(self, obj: T | Ref[T], status: bool = False) -> Target[T]:
         if isinstance(obj, Ref):
             kind, meta = as_kind(obj.kind), ObjectMeta(name=obj.name, namespace=obj.namespace)
         else:
             kind = kind_of(obj)
             meta = kind.meta(obj)
         resource = await self.discovery.resolve(kind)
+        if status and not resource.has_status:
+            # If its CRD has gained the subresource, a write to the object would be ignored.
+            self.discovery.forget(kind)
+            resource = await self.discovery.resolve(kind)
         if meta.namespace and not resource.namespaced:
             meta = msgspec.structs.replace(meta, namespace="")
         return Target(kind, resource, meta)
 
-    async def _whole(self, obj: T, owner: object) -> tuple[Target[T], Json]:
-        target = await self._target(obj)
+    async def _whole(self, obj: T, owner: object, status: bool = False) -> tuple[Target[T], Json]:
+        target = await self._target(obj, status)
         body = dump(obj) | {"apiVersion": target.resource.api_version, "kind": target.kind.name}
         if owner is None:
             return target, body
@@ -323,7 +339,7 @@ class Client:
         patch = patches.merge_patch(before, after)
         if not patch:
             return None
-        target = await self._target(obj)
+        target = await self._target(obj, "status" in patch)
         if "status" in patch and not status and target.resource.has_status:
             raise ConfigError(
                 f"the server would ignore this change to the status of a {kind.name}: "

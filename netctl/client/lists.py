@@ -16,8 +16,8 @@ T = TypeVar("T")
 
 PAGE_SIZE = 500
 JSON = "application/json"
-_METADATA = JSON + ";as=PartialObjectMetadata{};g=meta.k8s.io;v=v1," + JSON
-_METADATA_OF_ONE, _METADATA_OF_MANY = _METADATA.format(""), _METADATA.format("List")
+_PARTIAL = JSON + ";as=PartialObjectMetadata{};g=meta.k8s.io;v=v1," + JSON
+METADATA, _METADATA_OF_MANY = _PARTIAL.format(""), _PARTIAL.format("List")
 
 
 class _ListMeta(Model):
@@ -61,7 +61,7 @@ def accept(kind: Kind[Any], *, many: bool = False) -> str:
     """Return the Accept header that asks for no more than the kind's model can hold."""
     if not kind.metadata_only:
         return JSON
-    return _METADATA_OF_MANY if many else _METADATA_OF_ONE
+    return _METADATA_OF_MANY if many else METADATA
 
 
 def selection(labels: Selector, fields: str) -> dict[str, str]:

@@ -8,6 +8,7 @@ from netctl.api.kinds import Kind
 from netctl.api.model import ObjectMeta, OwnerReference
 from netctl.base.errors import ConfigError
 from netctl.client.discovery import ApiResource
+from netctl.client.errors import AlreadyExists
 
 T = TypeVar("T")
 
@@ -57,3 +58,15 @@ def owned(child: Target[Any], owner: Target[Any]) -> ObjectMeta:
     return msgspec.structs.replace(
         child.meta, namespace=namespace, owner_references=[*others, reference]
     )
+
+
+def require_same_owner(child: Target[Any], existing: ObjectMeta) -> None:
+    """Refuse to take an object over. One that a namesake of its owner left behind may be."""
+    owner = child.meta.owner_references[-1]
+    if not any((o.kind, o.name) == (owner.kind, owner.name) for o in existing.owner_references):
+        raise AlreadyExists(
+            409,
+            "AlreadyExists",
+            f"{child.kind.name} {existing.key} exists, and does not belong to {owner.kind} "
+            f"{owner.name}: delete it, choose another name, or take it over with adopt=True",
+        )

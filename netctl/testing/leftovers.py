@@ -33,12 +33,18 @@ class NotingClient(Client):
         return self._note(await super().create(obj, owner=owner))
 
     async def apply(
-        self, obj: T, *, owner: object = None, status: bool = False, force: bool = True
+        self,
+        obj: T,
+        *,
+        owner: object = None,
+        status: bool = False,
+        force: bool = True,
+        adopt: bool = False,
     ) -> T:
         kind = kind_of(obj)
         meta = kind.meta(obj)
         existed = owner is None and await self.find(kind, meta.name, meta.namespace) is not None
-        stored = await super().apply(obj, owner=owner, status=status, force=force)
+        stored = await super().apply(obj, owner=owner, status=status, force=force, adopt=adopt)
         return stored if existed else self._note(stored)
 
     def _note(self, obj: T) -> T:

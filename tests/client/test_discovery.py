@@ -1,8 +1,9 @@
 import pytest
 
 from netctl import ApiError, KindNotServed, kind
+from netctl.testing import eventually
 from tests.support.informers import relayed  # noqa: F401 - a fixture
-from tests.support.kinds import crd, new_group
+from tests.support.kinds import crd, gizmo, new_group
 
 
 async def test_a_new_kind_is_found_and_then_remembered(relayed, relay, control_plane):  # noqa: F811
@@ -39,3 +40,16 @@ async def test_a_kind_outside_the_preferred_version_is_found(client, control_pla
 async def test_a_misspelt_kind_gets_a_suggestion(client):
     with pytest.raises(KindNotServed, match='did you mean kind="ConfigMap"'):
         await client.list(kind("v1", "Configmap"))
+
+
+async def test_a_status_subresource_that_is_added_later_is_used(control_plane, client, namespace):
+    group = new_group()
+    plain = crd(group)
+    del plain["spec"]["versions"][0]["subresources"]
+    control_plane.install_crds(plain)
+    obj = await client.create(gizmo(namespace, "a", f"{group}/v1"))
+    assert (await client.patch(obj, {"status": {"n": 1}}, status=True))["status"] == {"n": 1}
+    control_plane.install_crds(crd(group))
+    path = f"/apis/{group}/v1"
+    await eventually(lambda: len(control_plane.request("GET", path)["resources"]) == 2)
+    assert (await client.patch(obj, {"status": {"n": 2}}, status=True))["status"] == {"n": 2}
