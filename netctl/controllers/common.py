@@ -1,5 +1,7 @@
 """What the three network controllers share at run time."""
 
+from __future__ import annotations
+
 import netctl
 from netctl.controllers.host import Host
 from netctl.controllers.kinds import Network, Verdict

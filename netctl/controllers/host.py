@@ -1,5 +1,7 @@
 """What `netctl run` hands to each controller, and how it finds them by name."""
 
+from __future__ import annotations
+
 import asyncio
 import functools
 import importlib
@@ -50,7 +52,7 @@ class Host:
         for name in self.enabled:
             (setups.get(name) or _find(name))()(self)
 
-    def shared(self, make: Callable[["Host"], T]) -> T:
+    def shared(self, make: Callable[[Host], T]) -> T:
         """Return the one `make(host)` that all controllers have in common."""
         if make not in self._shared:
             self._shared[make] = make(self)

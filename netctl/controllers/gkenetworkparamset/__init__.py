@@ -1,5 +1,7 @@
 """`gkenetworkparamset`: validates each set against the cloud, and holds it while it is in use."""
 
+from __future__ import annotations
+
 import asyncio
 import contextlib
 import weakref
@@ -17,7 +19,7 @@ from netctl.controllers.podranges.rules import is_managed
 
 _BY_SUBNET, _DEVICES_BY_SUBNET, _BY_STATE = "subnet", "device-subnet", "state"
 # The last Network's going is an event; this is only a safety net.
-_RECHECK_DELETION = netctl.Result(requeue_after=300)
+_RECHECK_DELETION = 300
 
 
 def setup(host: Host) -> None:
@@ -67,7 +69,7 @@ class _ParamSets:
         if not self._bound(params):
             return None
         await self._store(params, ctx, None, None)
-        return _RECHECK_DELETION
+        return netctl.Result(requeue_after=_RECHECK_DELETION)
 
     @contextlib.asynccontextmanager
     async def _judging(

@@ -1,5 +1,7 @@
 """`networksync`: keeps each Network's `ParamsReady` condition in step with its set."""
 
+from __future__ import annotations
+
 import netctl
 from netctl.controllers import common
 from netctl.controllers.host import Host

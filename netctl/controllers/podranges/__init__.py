@@ -1,5 +1,7 @@
 """`podranges`: keeps the default set naming the cluster's subnet and its node pools' pod ranges."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 
 import netctl
