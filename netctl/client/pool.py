@@ -23,6 +23,29 @@ class Attempt:
 
     before_send: Callable[[], None] | None
     connected: bool = False
+    #: What `before_send` raised as the body was about to be written.
+    refusal: Exception | None = None
+
+
+class GuardedBody(aiohttp.BytesPayload):
+    """Asks `before_send` again, in the very step that writes the headers and the body.
+
+    On Python 3.11, aiohttp writes them a turn of the event loop after it has a connection, and
+    other code can hold the loop for any time in between.
+    """
+
+    def __init__(self, body: bytes, attempt: Attempt) -> None:
+        super().__init__(body)
+        self._attempt = attempt
+
+    async def write_with_length(self, writer: Any, content_length: int | None) -> None:
+        try:
+            if self._attempt.before_send:
+                self._attempt.before_send()
+        except Exception as error:
+            self._attempt.refusal = error
+            raise
+        await super().write_with_length(writer, content_length)
 
 
 current_attempt: ContextVar[Attempt] = ContextVar("netctl_attempt")

@@ -30,7 +30,7 @@ from netctl.client.errors import (
     error_from_status,
 )
 from netctl.client.lines import Lines
-from netctl.client.pool import Attempt, Pool, current_attempt
+from netctl.client.pool import Attempt, GuardedBody, Pool, current_attempt
 from netctl.client.proxy import proxy_for
 from netctl.client.settings import DEFAULT_SETTINGS, TransportSettings
 
@@ -222,7 +222,7 @@ class Transport:
                 response = await self._session.request(
                     method,
                     url,
-                    data=body,
+                    data=GuardedBody(body, attempt) if body and attempt.before_send else body,
                     headers=CIMultiDict([*self._headers, *headers, *credential.headers]),
                     ssl=credential.tls,
                     server_hostname=self.config.tls_server_name,
@@ -233,6 +233,8 @@ class Transport:
                 opened = stream and response.status == 200
                 reply = b"" if opened else await response.read()
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
+            if attempt.refusal:
+                raise attempt.refusal from None
             # What killed this connection has probably killed those that were idle beside it.
             self._pool.drop_idle()
             # aiohttp's errors hold the request's headers, so they are not chained.

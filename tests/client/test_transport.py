@@ -263,6 +263,20 @@ async def test_before_send_can_stop_a_write_after_a_wait(transport, relay, clock
     assert [request.method for request in relay.requests] == ["POST", "GET"]
 
 
+async def test_before_send_is_asked_again_as_the_body_is_written(transport, relay):
+    asked = []
+
+    def guard():
+        if asked:
+            raise LookupError("too late")
+        asked.append(True)
+
+    with pytest.raises(LookupError, match="too late"):
+        await transport.request("POST", "/api", body=b"{}", before_send=guard)
+    await transport.request("GET", "/api")
+    assert [request.method for request in relay.requests] == ["GET"]
+
+
 async def test_a_request_goes_as_given_with_no_cookies_or_redirects(connect):
     seen = []
 
