@@ -49,10 +49,9 @@ class Faults:
 
     def freeze_leader(self) -> None:
         """It wakes to a heap of changes, after another has taken over, and must write none."""
-        # Election is not fencing: a write that is frozen half sent may land. So let those finish.
+        # Election is not fencing: a write frozen between its check and its system call may land.
         with self._churn.held():
-            self._fleet.wait(0.5)
-            leader = self._fleet.leader()
+            leader = self._fleet.until(self._quiet_leader, "the leader to finish its writes")
             leader.signal(signal.SIGSTOP)
         self._depose(leader, signal.SIGSTOP)
         leader.signal(signal.SIGCONT)
@@ -99,6 +98,12 @@ class Faults:
         leader.signal(number)
         self._fleet.until(lambda: self._fleet.leader() is not leader, "another leader")
         self.takeovers.setdefault(number.name, []).append(time.monotonic() - began)
+
+    def _quiet_leader(self) -> Replica | None:
+        leader, name = self._fleet.leader(), "workqueue_work_duration_seconds_count"
+        done = leader.metric(name)
+        self._fleet.wait(0.5)
+        return leader if done and leader.metric(name) == done else None
 
     def _relay(self) -> FaultRelay:
         return self._fleet.leader().relay
