@@ -25,7 +25,7 @@ async def reconcile(gadget, ctx):
         threading.Event().wait()
     elif gadget.name == "crash-with-a-stuck-thread":
         process._WIND_DOWN = 0.5
-        await asyncio.to_thread(threading.Event().wait)
+        threading.Thread(target=threading.Event().wait).start()
     await (await stdin()).readline()
     print("finished", flush=True)
 
