@@ -9,6 +9,7 @@ from pathlib import Path
 
 import netctl
 from hack.bench import harness, objects, peers
+from hack.bench.chart import chart
 from hack.bench.harness import Figures, Subject
 
 KEY = "node.alpha.kubernetes.io/ttl"  # the one that Kubernetes' ttl-controller sets
@@ -19,6 +20,7 @@ _SCRIPTS = Path(__file__).with_name("annotators")
 def add_flags(parser: argparse.ArgumentParser) -> None:
     harness.add_size(parser, 1000)
     parser.add_argument("--only", nargs="+", choices=SUBJECTS, default=SUBJECTS)
+    parser.add_argument("--chart", type=Path, metavar="FILE", help="also draw the results, as SVG")
 
 
 async def run(args: argparse.Namespace) -> None:
@@ -55,6 +57,9 @@ async def run(args: argparse.Namespace) -> None:
 
         results = await harness.in_turn(args.only, args.rounds, measure)
     harness.report(f"{args.size:,} Nodes", results, base="netctl")
+    if args.chart:
+        title = f"Annotate {args.size:,} full-size Nodes, then watch them (less is better)"
+        args.chart.write_text(chart(title, results, list(results[args.only[0]])[1:]))
 
 
 async def _command(name: str, kubeconfig: Path) -> list[str]:

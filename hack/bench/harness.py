@@ -142,11 +142,12 @@ def report(title: str, results: Mapping[str, Figures], base: str | None = None) 
         unit = results.get(base or "", {}).get(key)
         rows.append([key])
         for name, figures in results.items():
-            cell = _number(figures[key]) if key in figures else ""
+            cell = number(figures[key]) if key in figures else ""
             compared = cell and unit and name != base
-            rows[-1].append(f"{cell} ({_number(figures[key] / unit)}x)" if compared else cell)
+            rows[-1].append(f"{cell} ({number(figures[key] / unit)}x)" if compared else cell)
     print(*(f"| {' | '.join(row)} |" for row in rows), "", sep="\n", flush=True)
 
 
-def _number(value: float) -> str:
+def number(value: float) -> str:
+    """Spell a figure with no more digits than mean anything."""
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
