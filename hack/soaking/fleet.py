@@ -70,9 +70,8 @@ class Replica:
     def sample(self) -> None:
         """Add to `usage`."""
         if text := self.get("/metrics")[1]:
-            with suppress(FileNotFoundError):  # a descriptor closed, or the process ended
-                files = Path(f"/proc/{self.process.pid}/fd").iterdir()
-                sockets = sum(os.readlink(file).startswith("socket:") for file in files)
+            with suppress(PermissionError):  # the process has just ended
+                sockets = sum(map(Path.is_socket, Path(f"/proc/{self.process.pid}/fd").iterdir()))
                 memory = _total(text, "process_resident_memory_bytes") / 2**20
                 self.usage.append(Usage(memory, _total(text, "netctl_tasks"), sockets))
 
