@@ -6,7 +6,7 @@ import netctl
 from netctl.controllers.host import Host
 from netctl.controllers.kinds import Network, Verdict
 
-WORKERS = 16
+WORKERS = 8
 BY_SET = "set"
 #: With the 4 s that a cloud call may take, retries stay under 10 s apart.
 RETRIES = netctl.Exponential(cap=4)
