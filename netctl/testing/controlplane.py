@@ -281,6 +281,7 @@ class ControlPlane:
         etcd = self._workspace.spawn(
             program,
             "--data-dir=etcd-data",
+            f"--quota-backend-bytes={8 << 30}",  # the default fills up under a load test
             f"--listen-client-urls=unix://{_ETCD_SOCKET}",
             f"--advertise-client-urls=unix://{_ETCD_SOCKET}",
             f"--listen-peer-urls={_ETCD_PEER_URL}",
