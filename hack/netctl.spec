@@ -1,5 +1,4 @@
 # What PyInstaller puts in dist/netctl. hack/build.sh runs it.
-from importlib.util import find_spec
 from pathlib import Path
 
 from PyInstaller.building.api import EXE, PYZ
@@ -17,18 +16,13 @@ own = [
 modules = [".".join(path.with_suffix("").parts) for path in own if path.suffix == ".py"]
 data = [(root / path, path.parent) for path in own if path.suffix != ".py"]
 
-# Of `kubernetes`, the sidecar uses only the kubeconfig reader, which needs the package of models
-# but none of the models in it.
-models = Path(find_spec("kubernetes").origin).parent / "client" / "models"
 unused = [
-    *(f"kubernetes.client.models.{path.stem}" for path in models.glob("[!_]*.py")),
-    "kubernetes.aio",
-    "kubernetes.client.api",
+    # The sidecar's kinds are all netctl's own models.
+    "kubernetes",
+    "pydantic",
     "netctl.testing",
     # Reached only through optional imports of other packages.
     "markdown_it",
-    "pydantic.mypy",
-    "pydantic.v1",
     "pygments",
     "readline",
     "setuptools",

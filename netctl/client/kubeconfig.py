@@ -1,15 +1,15 @@
 """Kubeconfig files.
 
-The `kubernetes` package reads and merges them. Its loader is not used: it writes private keys to
-temporary files, runs plugins with no time limit, carries on without a credential when they fail,
-and quotes tokens in its errors.
+The `kubernetes` package is not used for them. Its loader writes private keys to temporary files,
+runs plugins with no time limit, carries on without a credential when they fail, and quotes tokens
+in its errors. Its merger takes the last file's current-context, where kubectl takes the first's.
 """
 
 import base64
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, Literal, TypeVar, cast
+from typing import Any, Literal, TypeVar
 from urllib.parse import quote, urlsplit
 
 import msgspec
@@ -20,6 +20,22 @@ from netctl.client.config import Config, ExecPlugin, is_http_url, read_file
 from netctl.client.proxy import is_loopback
 
 _Entry = TypeVar("_Entry")
+
+
+class _Named(msgspec.Struct):
+    """An entry of any section. Only the ones in use have to be well formed."""
+
+    name: Any
+    cluster: Any = None
+    context: Any = None
+    user: Any = None
+
+
+class _File(msgspec.Struct, rename="kebab"):
+    current_context: str | None = None
+    clusters: list[_Named] | None = None
+    contexts: list[_Named] | None = None
+    users: list[_Named] | None = None
 
 
 class _Context(msgspec.Struct):
@@ -118,53 +134,50 @@ class _Files:
     """The merged files. No error quotes their text, beyond the names of entries."""
 
     def __init__(self, paths: Sequence[Path]) -> None:
-        import yaml
-        from kubernetes.config.config_exception import ConfigException
-        from kubernetes.config.kube_config import KubeConfigMerger
-
         self._names = quoted(os.pathsep.join(map(str, paths)))
-        self._merger = cast(Any, KubeConfigMerger)("")
-        for path in paths:
-            name = f"the kubeconfig {quoted(str(path))}"
-            try:
-                self._merger.load_config(str(path))
-            except ConfigException:
-                continue  # An empty file, which adds nothing.
-            except OSError as error:
-                raise ConfigError(f"cannot read {name}: {error.strerror}") from None
-            except UnicodeError:
-                raise ConfigError(f"{name} is not UTF-8 text") from None
-            except (yaml.YAMLError, ValueError, RecursionError) as error:
-                mark = getattr(error, "problem_mark", None)
-                where = f" (line {mark.line + 1}, column {mark.column + 1})" if mark else ""
-                raise ConfigError(f"{name} is not valid YAML{where}") from None
-            except (TypeError, KeyError, AttributeError):
-                raise ConfigError(
-                    f"{name} must be a mapping with lists of named clusters, contexts and users"
-                ) from None
+        self._files = {path: _read(path) for path in paths}
 
     def current_context(self) -> str:
-        # The merger's own answer is the last file's, where kubectl takes the first's.
-        for content in self._merger.config_files.values():
-            if name := content.get("current-context"):
-                return str(name)
+        for file in self._files.values():
+            if file.current_context:
+                return file.current_context
         raise ConfigError(f"the kubeconfig {self._names} sets no current-context")
 
     def entry(self, section: str, name: str, shape: type[_Entry]) -> tuple[_Entry, Path]:
         """Return a named entry, and the folder that its relative paths start from."""
-        for node in self._merger.config.value[f"{section}s"] if self._merger.config_files else ():
-            if isinstance(node.value, dict) and node.value.get("name") == name:
-                fields = node.value.get(section) or {}
+        for path, file in self._files.items():
+            for entry in getattr(file, f"{section}s") or ():
+                if entry.name != name:
+                    continue
+                fields = getattr(entry, section) or {}
                 if isinstance(fields, dict):
                     fields = {key: value for key, value in fields.items() if value is not None}
                 try:
-                    return msgspec.convert(fields, shape), Path(node.path).parent
+                    return msgspec.convert(fields, shape), path.parent
                 except msgspec.ValidationError as error:
                     raise ConfigError(
-                        f"the {section} {quoted(name)} in the kubeconfig {quoted(node.path)} "
+                        f"the {section} {quoted(name)} in the kubeconfig {quoted(str(path))} "
                         f"is malformed: {printable(str(error))}"
                     ) from None
         raise ConfigError(f"the kubeconfig {self._names} has no {section} named {quoted(name)}")
+
+
+def _read(path: Path) -> _File:
+    import yaml  # a pod has no use for it
+
+    name = f"the kubeconfig {quoted(str(path))}"
+    try:
+        return msgspec.convert(yaml.safe_load(read_file(path, "kubeconfig")) or {}, _File)
+    except msgspec.ValidationError as error:
+        raise ConfigError(
+            f"{name} must be a mapping with lists of named clusters, contexts and users: {error}"
+        ) from None
+    except yaml.reader.ReaderError:
+        raise ConfigError(f"{name} is not UTF-8 text") from None
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f" (line {mark.line + 1}, column {mark.column + 1})" if mark else ""
+        raise ConfigError(f"{name} is not valid YAML{where}") from None
 
 
 def _pem(data: str, file: str, folder: Path, field: str) -> bytes | Path | None:

@@ -98,7 +98,7 @@ def test_an_ipv6_service_host_is_bracketed(pod, monkeypatch):
     assert load_config().server == "https://[::1]:443"
 
 
-def test_a_pod_never_imports_the_kubernetes_package(pod):
+def test_a_pod_never_imports_what_only_files_and_models_need(pod):
     script = (
         "import pathlib, sys; from netctl.client import config, transport\n"
         "config.SERVICE_ACCOUNT = pathlib.Path(sys.argv[1]); config.load_config()\n"
@@ -143,6 +143,11 @@ def test_files_saved_on_windows_load_alike(tmp_path, dump):
     assert load_config(saved) == load_config(write(tmp_path / "clean", content))
 
 
+def test_a_kubeconfig_that_powershell_redirected_loads_alike(tmp_path):
+    saved = write(tmp_path / "saved", yaml.safe_dump(kubeconfig()).encode("utf-16"))
+    assert load_config(saved) == load_config(write(tmp_path / "clean", kubeconfig()))
+
+
 def with_pair(cert, key):
     return kubeconfig(user={"client-certificate-data": b64(cert), "client-key-data": b64(key)})
 
@@ -153,7 +158,7 @@ def with_pair(cert, key):
         pytest.param(b"", "sets no current-context", id="empty"),
         pytest.param(f"token: [{SECRET}\nb: }}".encode(), r"YAML \(line 2", id="bad-yaml"),
         pytest.param(SECRET.encode(), "must be a mapping", id="a-token-file"),
-        pytest.param("a: b".encode("utf-16"), "not UTF-8", id="utf-16"),
+        pytest.param(f"é: {SECRET}".encode("latin-1"), "not UTF-8", id="latin-1"),
         pytest.param(
             {"users": [{"name": "a"}, {"x": SECRET}]}, "lists of named", id="nameless-users"
         ),
