@@ -110,24 +110,27 @@ class Reflector:
         began = self._list_began = source.moments.next()
         floor = "" if self._wanted_at > self.current_at else self.version
         source.shape.report.relists.value += replica.synced
-        async for page in lists.pages(
+        version = await lists.read_pages(
             client.transport,
             resource.path(self.namespace),
             source.shape.kind,
             lists.selection(source.labels, source.fields),
+            self._take_page,
             not_older_than=floor,
             page_size=source.settings.page_size,
             retry=False,
-        ):
-            self.contact_at = self._now()
-            if page.first:
-                replica.begin_list()
-            await replica.extend_list(page.items or ())
+        )
         await replica.finish_list()
-        self.version, self._list_ended = page.metadata.resource_version, self._now()
+        self.version, self._list_ended = version, self._now()
         if not floor:
             self.current_at = began
         source.progress.notify()
+
+    async def _take_page(self, page: lists.Page) -> None:
+        self.contact_at = self._now()
+        if page.first:
+            self.replica.begin_list()
+        await self.replica.extend_list(page.items or ())
 
     async def _watch(self, client: Client, resource: ApiResource) -> None:
         source, settings, start = self.source, self.source.settings, self.version

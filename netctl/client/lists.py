@@ -1,6 +1,7 @@
 """Paged lists and watch streams, with each object left as undecoded JSON."""
 
-from collections.abc import AsyncIterator, Callable, Mapping
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, TypeVar
 
 import msgspec
@@ -76,19 +77,21 @@ def watch_query(params: Mapping[str, str], since: str, seconds: int) -> dict[str
     return query | {"timeoutSeconds": str(seconds)} | ({"resourceVersion": since} if since else {})
 
 
-async def pages(
+async def read_pages(
     transport: Transport,
     path: str,
     kind: Kind[Any],
     params: Mapping[str, str],
+    take: Callable[[Page], Awaitable[None]],
     *,
     not_older_than: str = "",
     page_size: int = PAGE_SIZE,
     retry: bool = True,
-) -> AsyncIterator[Page]:
-    """Yield the pages of one snapshot, which is current unless `not_older_than` is given.
+) -> str:
+    """Hand each page of one snapshot to `take`, and return the version to watch from.
 
-    If the snapshot expires midway, the whole list comes again as a single, `first` page.
+    The snapshot is current unless `not_older_than` is given. If it expires midway, the whole list
+    comes again as a single, `first` page.
     """
     limited = {**params, "limit": str(page_size)}
     query = dict(limited)
@@ -96,21 +99,31 @@ async def pages(
         # Without the match, a version with a limit would mean exactly that version.
         query |= {"resourceVersion": not_older_than, "resourceVersionMatch": "NotOlderThan"}
     media = accept(kind, many=True)
-    while True:
+
+    async def fetch(query: Mapping[str, str]) -> Page:
         try:
-            page = _decode_page(
-                await transport.request("GET", path, params=query, accept=media, retry=retry)
-            )
+            body = await transport.request("GET", path, params=query, accept=media, retry=retry)
         except Gone:
             if "continue" not in query:
                 raise
-            query = dict(params)
-            continue
+            return await fetch(params)
+        page = _decode_page(body)
         page.first = "continue" not in query
-        yield page
-        if not page.metadata.next_page:
-            return
-        query = limited | {"continue": page.metadata.next_page}
+        return page
+
+    page = await fetch(query)
+    while token := page.metadata.next_page:
+        # The server builds the next page while the caller works through this one.
+        coming = asyncio.create_task(fetch(limited | {"continue": token}))
+        try:
+            await asyncio.sleep(0)  # lets the request go out
+            await take(page)
+            page = await coming
+        finally:
+            coming.cancel()
+            await asyncio.gather(coming, return_exceptions=True)
+    await take(page)
+    return page.metadata.resource_version
 
 
 async def snapshot(
@@ -118,11 +131,13 @@ async def snapshot(
 ) -> tuple[list[T], str]:
     """Return all the objects that `params` select now, and the version to watch from."""
     found: list[T] = []
-    async for page in pages(transport, path, kind, params):
+
+    async def take(page: Page) -> None:
         if page.first:
             found.clear()
         found.extend(map(kind.decode, page.items or ()))
-    return found, page.metadata.resource_version
+
+    return found, await read_pages(transport, path, kind, params, take)
 
 
 async def look_up(transport: Transport, path: str, params: Mapping[str, str]) -> tuple[bool, str]:

@@ -1,1 +1,1 @@
-from tests.support.informers import follow, gizmos  # noqa: F401 - fixtures
+from tests.support.informers import follow, gizmos, relayed  # noqa: F401 - fixtures

@@ -7,7 +7,9 @@ from types import SimpleNamespace
 import pytest
 
 from netctl import Ref, Resource
+from netctl.api.kinds import as_kind
 from netctl.base import waiting
+from netctl.client.lists import read_pages
 from netctl.testing.faults import status_object
 from tests.support.informers import is_list, warnings
 from tests.support.kinds import ConfigMap, config_map
@@ -54,6 +56,27 @@ async def test_pages_are_followed_to_the_end(follow, client, namespace):
     followed = await follow(settings={"page_size": 2})
     assert ["continue" in query for query in followed.lists] == [False, True, True]
     assert followed.names == list("abcde")
+
+
+@pytest.mark.parametrize("answer", ["late", "failed"])
+async def test_the_next_page_is_asked_for_early_and_dropped_with_the_list(
+    relayed, relay, client, namespace, answer
+):
+    await fill(client, namespace, "ab")
+    relay.fail(500, when=lambda request: "continue" in request.query)
+    if answer == "late":
+        relay.delay(0.2)
+
+    async def take(_):
+        await until(lambda: len(relay.requests) == 2)
+        if answer == "failed":
+            await until(lambda: asyncio.all_tasks() == before)
+        raise LookupError
+
+    before, path = asyncio.all_tasks(), f"/api/v1/namespaces/{namespace}/configmaps"
+    with pytest.raises(LookupError):
+        await read_pages(relayed.transport, path, as_kind(ConfigMap), {}, take, page_size=1)
+    assert asyncio.all_tasks() == before
 
 
 @pytest.mark.parametrize("end", ["", None])
