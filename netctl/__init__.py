@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from netctl.api.conditions import Condition, Status, set_condition
     from netctl.api.kinds import Kind, kind, meta
     from netctl.api.model import Column, Crd, Key, Model, ObjectMeta, OwnerReference, Resource, rule
+    from netctl.api.names import is_dns_label, is_dns_subdomain, is_label_key, is_label_value
     from netctl.api.selectors import Selector
     from netctl.base.clock import Clock
     from netctl.base.errors import ConfigError, NetctlError
@@ -71,6 +72,7 @@ __all__ = [  # noqa: RUF022 - grouped by subject
     # Models
     "Resource", "Model", "ObjectMeta", "OwnerReference", "Key", "Status", "Condition", "Json",
     "field", "Meta", "rule", "Crd", "Column", "Kind", "kind", "meta", "set_condition", "Selector",
+    "is_dns_label", "is_dns_subdomain", "is_label_key", "is_label_value",
     # Controllers
     "Manager", "Settings", "Controller", "Context", "Result", "TerminalError", "Shared",
     "Change", "Filter", "changed", "fields_changed", "generation_changed", "labels_changed",
@@ -90,11 +92,11 @@ __all__ = [  # noqa: RUF022 - grouped by subject
 
 # Searched in this order, lightest first, so that a name loads little that it does not need.
 _MODULES = (
-    "base.errors", "base.text", "base.clock", "api.model", "api.codec", "api.conditions",
-    "api.kinds", "api.selectors", "workqueue.limiters", "workqueue.queue", "client.errors",
-    "client.settings", "client.config", "base.logs", "client.discovery", "client.client",
-    "cache.changes", "cache.informer", "runtime.election", "runtime.settings", "runtime.context",
-    "runtime.manager", "admission",
+    "base.errors", "base.text", "base.clock", "api.names", "api.model", "api.codec",
+    "api.conditions", "api.kinds", "api.selectors", "workqueue.limiters", "workqueue.queue",
+    "client.errors", "client.settings", "client.config", "base.logs", "client.discovery",
+    "client.client", "cache.changes", "cache.informer", "runtime.election", "runtime.settings",
+    "runtime.context", "runtime.manager", "admission",
 )  # fmt: skip
 
 if not TYPE_CHECKING:  # a type checker would take any misspelt name for one of these

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
+from netctl.api.names import is_label_key, is_label_value
 from netctl.base.errors import ConfigError
 from netctl.base.text import quoted
 
@@ -17,8 +18,6 @@ _TERM = re.compile(
         \s*+(?P<end>,|\Z)""".replace(r"\s", f"[{_SPACES}]"),
     re.VERBOSE,
 )
-_NAME = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
-_DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?")
 _INTEGER = re.compile(r"[0-9]{1,63}")
 _SET_OPERATORS = {"=": "in", "==": "in", "!=": "notin"}
 
@@ -121,14 +120,12 @@ def _parse(text: str) -> list[_Term]:
 
 
 def _validate(term: _Term) -> None:
-    prefix, slash, name = term.key.rpartition("/")
-    good_prefix = len(prefix) <= 253 and all(map(_DNS_LABEL.fullmatch, prefix.split(".")))
-    if not _NAME.fullmatch(name) or (slash and not good_prefix):
+    if not is_label_key(term.key):
         raise ConfigError(f"{quoted(term.key)} cannot be a label's key")
     for value in term.values:
         if not isinstance(value, str):
             raise ConfigError(f"the label {quoted(term.key)} needs a string, not {value!r}")
-        if value and not _NAME.fullmatch(value):
+        if not is_label_value(value):
             raise ConfigError(f"{quoted(value)} cannot be a label's value")
         if term.operator in ("<", ">") and not _is_int64(value):
             raise ConfigError(f"{term.operator} compares integers, not {quoted(value)}")

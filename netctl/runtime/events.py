@@ -13,6 +13,7 @@ from urllib.parse import quote
 
 import msgspec
 
+from netctl.api.names import is_label_key
 from netctl.base.clock import REAL_CLOCK, Clock
 from netctl.base.errors import NetctlError
 from netctl.base.logs import get_logger
@@ -36,11 +37,6 @@ _WARNING_PERIOD = 60
 _DROP_CAUSES = ("overflow", "rate_limited", "rejected", "unreachable", "shutdown")
 # These say that the server could not be asked, not that it refused the Event.
 _TRANSIENT_CODES = (429, 502, 503, 504)
-_QUALIFIED_NAME = re.compile(
-    r"(([a-z0-9]([-a-z0-9]*[a-z0-9])?\.)*[a-z0-9]([-a-z0-9]*[a-z0-9])?/)?"
-    r"[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?",
-    re.ASCII,
-)
 
 
 def _slug(text: str, limit: int) -> str:
@@ -75,8 +71,7 @@ class EventRecorder:
         self._clock, self._settings, self._busy = clock, settings, busy
         self._request = functools.partial(transport.request, retry=False, before_send=guard)
         # The server would reject every Event of a controller whose name is not a qualified name.
-        valid = _QUALIFIED_NAME.fullmatch(controller)
-        self._controller = controller if valid else _slug(controller, 63)
+        self._controller = controller if is_label_key(controller) else _slug(controller, 63)
         instance = instance or f"{self._controller}-{socket.gethostname()}"
         self._instance = instance.encode()[:_FIELD_BYTES].decode(errors="ignore")
         self._table = SeriesTable(settings, clock, self._enqueue)

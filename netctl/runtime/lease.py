@@ -1,20 +1,18 @@
 """One candidate's reads and writes of a Lease, in the format that client-go uses."""
 
 import math
-import re
 import time
 from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
 
+from netctl.api.names import is_dns_label, is_dns_subdomain
 from netctl.base.clock import Clock
 from netctl.base.errors import ConfigError, NetctlError
 from netctl.base.text import quoted
 from netctl.client.errors import AlreadyExists, Conflict, NotFound
 from netctl.client.transport import Transport
-
-_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 
 
 def micro_time(seconds: float) -> str:
@@ -37,9 +35,9 @@ class Lease:
     def __init__(
         self, name: str, namespace: str, identity: str, duration: float, clock: Clock
     ) -> None:
-        if len(name) > 253 or not re.fullmatch(rf"{_LABEL}(\.{_LABEL})*", name):
+        if not is_dns_subdomain(name):
             raise ConfigError(f"the Lease's name must be a DNS subdomain, not {quoted(name)}")
-        if len(namespace) > 63 or not re.fullmatch(_LABEL, namespace):
+        if not is_dns_label(namespace):
             raise ConfigError(f"the Lease's namespace must be a DNS label, not {quoted(namespace)}")
         self._name, self._identity, self._duration, self._clock = name, identity, duration, clock
         self._collection = f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"

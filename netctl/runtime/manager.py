@@ -2,11 +2,11 @@
 
 import argparse
 import inspect
-import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import Any, NoReturn, TypeVar
 
 from netctl.api.kinds import KindLike, ModelKind, as_kind
+from netctl.api.names import is_dns_label
 from netctl.api.selectors import Fields, Labels, Selector, field_selector
 from netctl.base.clock import REAL_CLOCK, Clock
 from netctl.base.errors import ConfigError
@@ -26,8 +26,6 @@ from netctl.workqueue.limiters import Exponential, RateLimiter
 T = TypeVar("T")
 Task = TypeVar("Task", bound=Callable[[], Awaitable[None]])
 
-_NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
-
 
 class Manager:
     """Runs controllers on shared informers, with leader election, probes and metrics.
@@ -44,7 +42,7 @@ class Manager:
         informer_settings: InformerSettings | None = None,
         clock: Clock = REAL_CLOCK,
     ) -> None:
-        if not _NAME.fullmatch(name):
+        if not is_dns_label(name):
             raise ConfigError(f"a manager's name is made of a-z, 0-9 and dashes, not {name!r}")
         self.name = name
         self.program = Program(name, clock, namespaces=namespace_set(namespaces))

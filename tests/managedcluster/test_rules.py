@@ -161,6 +161,7 @@ INVALID = {
     "types-disagree": (spec(POOL, instanceType="n2-standard-2"), "machineType"),
     "sizes-disagree": (spec(POOL, diskSizeGb=20, diskSizeGB=30), "diskSizeGb"),
     "zone-outside": (spec(POOL, nodeLocations=["us-east1-b"]), "nodeLocations"),
+    "node-label-key": (spec(POOL, kubernetesLabels={"a..b/c": "d"}), "kubernetesLabels"),
     "taint": (spec(POOL, kubernetesTaints=[{"key": "a"}]), "kubernetesTaints[0].effect"),
     "other-namespace": (spec(CL, controlPlaneRef={"namespace": "x"}), "controlPlaneRef"),
     "other-kind": (spec(CL, controlPlaneRef={"kind": "KubeadmControlPlane"}), "controlPlaneRef"),

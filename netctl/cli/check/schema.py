@@ -11,7 +11,7 @@ from msgspec import inspect
 import netctl
 from netctl import Json, quoted
 from netctl.admission import Field, Findings, Reason
-from netctl.webhooks.references import is_object_name
+from netctl.api.names import is_dns_subdomain
 
 # Keys whose values are not checked. A file that `kubectl get` saved may have them all.
 _UNMODELLED: dict[type, tuple[str, ...]] = {
@@ -28,7 +28,7 @@ def check_schema(obj: Json, model: type[netctl.Resource]) -> Findings:
     root = Field(obj, Findings())
     _check(root, _type_of(model))
     name = root["metadata"]["name"]
-    if (text := name.string()) and not is_object_name(text):
+    if (text := name.string()) and not is_dns_subdomain(text):
         name.invalid(
             "must be at most 253 lower-case letters, digits, - and ., "
             "and begin and end with a letter or digit"

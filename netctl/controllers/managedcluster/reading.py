@@ -5,7 +5,7 @@ from collections.abc import Callable
 from ipaddress import IPv4Network
 from typing import Any, TypeVar
 
-from netctl import Json, quoted
+from netctl import Json, is_label_key, is_label_value, quoted
 from netctl.cloud import is_name, is_project, region_of
 from netctl.controllers.managedcluster.kinds import Problem, dig, problem
 from netctl.controllers.managedcluster.state import OWNER_KEY
@@ -28,7 +28,6 @@ _RESERVED = [
 ]
 _LONGEST_MASK = 29
 _MOST_LABELS = 63  # Google allows 64, and one is the mark
-_NODE_LABEL = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 
 
 def matching(pattern: str, what: str) -> Rule:
@@ -88,8 +87,14 @@ def cidr_or_mask(text: str) -> str | None:
     return (mask if text.startswith("/") else cidr)(text)
 
 
-node_label_key = matching(rf"(?:[a-z0-9][-a-z0-9.]{{0,252}}/)?{_NODE_LABEL}", "a label key")
-node_label_value = matching(f"(?:{_NODE_LABEL})?", "a label value")
+def node_label_key(text: str) -> str | None:
+    return None if is_label_key(text) else "is not a label key"
+
+
+def node_label_value(text: str) -> str | None:
+    return None if is_label_value(text) else "is not a label value"
+
+
 _label_key = matching(r"[a-z][-a-z0-9_]{0,62}", "a letter and then up to 62 of a-z, 0-9, _ and -")
 _label_value = matching(r"[-a-z0-9_]{0,63}", "up to 63 of a-z, 0-9, _ and -")
 
