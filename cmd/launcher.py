@@ -15,7 +15,7 @@ from pathlib import Path
 
 from netctl.base.errors import ConfigError
 from netctl.cli import main
-from netctl.runtime.flags import exit_with
+from netctl.runtime.command.flags import exit_with
 
 _PR_SET_PDEATHSIG = 1
 _CLAIM = "netctl.lock"

@@ -18,7 +18,7 @@ from rich.text import Text
 
 from netctl.cli.dev import samples
 from netctl.testing.binaries import binary
-from netctl.testing.process import wait_until
+from netctl.testing.controlplane.process import wait_until
 
 PICTURE = Path(__file__).parents[1] / "docs" / "status.svg"
 NETCTL = [sys.executable, "-m", "netctl"]

@@ -34,8 +34,9 @@ if TYPE_CHECKING:
     from netctl.cache.informer import Informer
     from netctl.cache.lister import Lister, NotSynced
     from netctl.cache.subscription import Subscription
-    from netctl.client.client import Client, Ref
+    from netctl.client.client import Client
     from netctl.client.config import Config, load_config
+    from netctl.client.core import Ref
     from netctl.client.discovery import KindNotServed
     from netctl.client.errors import (
         AlreadyExists,
@@ -51,10 +52,10 @@ if TYPE_CHECKING:
         Unauthorized,
         Unreachable,
     )
-    from netctl.client.settings import TransportSettings
-    from netctl.runtime.context import Context, Result, TerminalError
-    from netctl.runtime.controller import Controller
-    from netctl.runtime.election import ElectionSettings, LeaderElector, LeadershipLost
+    from netctl.client.http.settings import TransportSettings
+    from netctl.runtime.controller.context import Context, Result, TerminalError
+    from netctl.runtime.controller.declaration import Controller
+    from netctl.runtime.election.elector import ElectionSettings, LeaderElector, LeadershipLost
     from netctl.runtime.manager import Manager
     from netctl.runtime.program import Shared
     from netctl.runtime.settings import Settings
@@ -94,9 +95,10 @@ __all__ = [  # noqa: RUF022 - grouped by subject
 _MODULES = (
     "base.errors", "base.text", "base.clock", "api.names", "api.model", "api.codec",
     "api.conditions", "api.kinds", "api.selectors", "workqueue.limiters", "workqueue.queue",
-    "client.errors", "client.settings", "client.config", "base.logs", "client.discovery",
-    "client.client", "cache.changes", "cache.informer", "runtime.election", "runtime.settings",
-    "runtime.context", "runtime.manager", "admission",
+    "client.errors", "client.http.settings", "client.config", "base.logs", "client.discovery",
+    "client.core", "client.client", "cache.changes", "cache.informer", "runtime.election.elector",
+    "runtime.settings",
+    "runtime.controller.context", "runtime.manager", "admission",
 )  # fmt: skip
 
 if not TYPE_CHECKING:  # a type checker would take any misspelt name for one of these

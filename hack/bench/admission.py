@@ -14,7 +14,7 @@ import urllib.request
 
 from hack.bench.harness import NETCTL, Subject
 from netctl.testing import ControlPlane
-from netctl.testing.process import LOOPBACK, free_port
+from netctl.testing.controlplane.process import LOOPBACK, free_port
 from netctl.testing.webhooks import install_stand_ins
 from tests.support import admission as samples
 

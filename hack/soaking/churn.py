@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from netctl.testing import ControlPlane, RequestFailed
-from netctl.testing.process import wait_until
+from netctl.testing.controlplane.process import wait_until
 
 from .oracle import CASES, POOL_LABEL, POOLS, Json, ranged
 

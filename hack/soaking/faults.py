@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 
 from netctl.testing import ControlPlane, FaultRelay, GceEmulator
-from netctl.testing.faults import RelayedRequest
+from netctl.testing.relay.faults import RelayedRequest
 
 from .churn import Churn
 from .fleet import Fleet, Replica

@@ -12,7 +12,7 @@ from typing import TypeVar
 
 import netctl
 from netctl.testing import FaultRelay, GceEmulator
-from netctl.testing.process import LOOPBACK, PATIENCE, Process, Workspace, free_port
+from netctl.testing.controlplane.process import LOOPBACK, PATIENCE, Process, Workspace, free_port
 
 from .oracle import CLUSTER_CIDR
 from .usage import Usage

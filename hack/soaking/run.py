@@ -18,7 +18,7 @@ from contextlib import ExitStack, closing
 from netctl.controllers.kinds import Network, ParamSet
 from netctl.runtime.manifests import crd_for
 from netctl.testing import ControlPlane, FaultRelay, GceEmulator
-from netctl.testing.process import Workspace, write_private
+from netctl.testing.controlplane.process import Workspace, write_private
 
 from . import history, oracle, usage
 from .churn import Churn

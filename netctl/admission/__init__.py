@@ -4,7 +4,7 @@ from netctl.admission.decoding import decode
 from netctl.admission.lookup import KnownObjects, Lookup, LookupFailed, LookupSkipped
 from netctl.admission.review import Refused, Review
 from netctl.admission.webhooks import Webhooks
-from netctl.api.fields import MAX_ITEMS, Field, FieldError, Findings, Reason, comparable
+from netctl.api.validation.fields import MAX_ITEMS, Field, FieldError, Findings, Reason, comparable
 
 __all__ = [
     "MAX_ITEMS",

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, get_args, get_origin
 import msgspec
 
 from netctl.api.codec import DecodeError, fields_of, load, without_none
-from netctl.api.fields import Field, Findings
+from netctl.api.validation.fields import Field, Findings
 from netctl.base.text import quoted
 
 T = TypeVar("T")

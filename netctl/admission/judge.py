@@ -9,19 +9,19 @@ import msgspec
 
 from netctl.admission.decoding import unknown_fields
 from netctl.admission.hook import Hook
-from netctl.admission.jsonpatch import json_patch
 from netctl.admission.reads import Reads
 from netctl.admission.review import Refused, Review
 from netctl.admission.wire import Request
 from netctl.api.codec import DecodeError, Json, dump
-from netctl.api.fields import MAX_FINDINGS, Field, Reason
 from netctl.api.kinds import Kind, ModelKind
 from netctl.api.model import Model
+from netctl.api.patch.jsonpatch import json_patch
+from netctl.api.patch.merge import carry_over
+from netctl.api.validation.fields import MAX_FINDINGS, Field, Reason
 from netctl.base import logs
 from netctl.base.errors import ConfigError, NetctlError
 from netctl.base.metrics import Value
 from netctl.base.text import printable, quoted
-from netctl.client.patches import carry_over
 
 log = logs.get_logger(__name__)
 

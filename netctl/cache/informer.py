@@ -14,6 +14,7 @@ from typing import Generic, NamedTuple, TypeVar
 from netctl.api.kinds import KindLike, as_kind
 from netctl.api.selectors import Fields, Labels, Selector, field_selector
 from netctl.base.clock import REAL_CLOCK, Clock, Moments
+from netctl.base.deadline import Deadline
 from netctl.base.errors import ConfigError
 from netctl.base.metrics import Registry
 from netctl.base.waiting import Signal
@@ -25,7 +26,6 @@ from netctl.cache.replica import Shape
 from netctl.cache.store import IndexFunction, Store
 from netctl.cache.subscription import Handler, Subscription
 from netctl.client.client import Client
-from netctl.client.deadline import Deadline
 from netctl.client.discovery import ApiResource, KindNotServed
 from netctl.client.writes import Write
 

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from netctl.runtime.flags import Parser, exit_with
+from netctl.runtime.command.flags import Parser, exit_with
 
 _COMMANDS = {
     "run": "run the controllers and webhooks against a cluster",

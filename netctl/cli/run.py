@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from netctl.runtime import flags
+from netctl.runtime.command import flags
 
 if TYPE_CHECKING:
     from netctl.cloud import GceConfig
@@ -77,7 +77,7 @@ def build(args: argparse.Namespace, cloud_config: "Callable[[], GceConfig]") -> 
 def run(args: argparse.Namespace) -> int:
     """Run until a signal."""
     from netctl.cloud import GceConfig, load_gce_config
-    from netctl.runtime.main import serve
+    from netctl.runtime.command.main import serve
 
     path = args.cloud_config
     return serve(build(args, lambda: load_gce_config(path) if path else GceConfig()).manager, args)

@@ -86,9 +86,9 @@ def load_config(kubeconfig: str | Path | None = None, context: str | None = None
     another cluster. Asking for a `context` skips the service account, which has none. Token and
     certificate files are checked here; a credential plugin first runs with the first request.
     """
-    from netctl.client.credentials import Credentials
-    from netctl.client.kubeconfig import from_kubeconfigs
-    from netctl.client.proxy import proxy_for
+    from netctl.client.auth.credentials import Credentials
+    from netctl.client.auth.kubeconfig import from_kubeconfigs
+    from netctl.client.http.proxy import proxy_for
 
     host, port = (os.environ.get(f"KUBERNETES_SERVICE_{part}") for part in ("HOST", "PORT"))
     home = _path("~/.kube/config")

@@ -13,7 +13,7 @@ from netctl.api.kinds import Kind
 from netctl.base.errors import NetctlError
 from netctl.base.text import quoted
 from netctl.client.errors import NotFound
-from netctl.client.transport import Transport
+from netctl.client.http.transport import Transport
 
 
 class KindNotServed(NetctlError):

@@ -11,7 +11,7 @@ from netctl.api.kinds import Kind, read_meta
 from netctl.api.model import Model
 from netctl.api.selectors import Selector
 from netctl.client.errors import Gone
-from netctl.client.transport import Transport
+from netctl.client.http.transport import Transport
 
 T = TypeVar("T")
 

@@ -17,12 +17,12 @@ from netctl.base.waiting import Signal
 from netctl.client.client import Client
 from netctl.client.config import Config, load_config
 from netctl.client.writes import write_guard
-from netctl.runtime.election import LeaderElector
-from netctl.runtime.events import EventRecorder
-from netctl.runtime.probes import Probes
+from netctl.runtime.controller.workers import Workers, until_current
+from netctl.runtime.election.elector import LeaderElector
+from netctl.runtime.events.recorder import EventRecorder
+from netctl.runtime.health.probes import Probes
 from netctl.runtime.program import Program
 from netctl.runtime.settings import Settings
-from netctl.runtime.workers import Workers, until_current
 
 log = get_logger(__name__)
 

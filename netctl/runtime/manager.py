@@ -14,10 +14,16 @@ from netctl.cache.changes import Filter
 from netctl.cache.health import InformerSettings
 from netctl.cache.informer import Informer, namespace_set
 from netctl.client.client import Client
-from netctl.runtime.controller import Controller, Limits, Mapper, Watchable, require_async
+from netctl.runtime.controller.declaration import (
+    Controller,
+    Limits,
+    Mapper,
+    Watchable,
+    require_async,
+)
+from netctl.runtime.health.probes import Check
 from netctl.runtime.lifecycle import Run
 from netctl.runtime.permissions import Verb, grants
-from netctl.runtime.probes import Check
 from netctl.runtime.program import Program, Server, Shared
 from netctl.runtime.settings import Settings
 from netctl.runtime.settling import Progress
@@ -225,7 +231,7 @@ class Manager:
 
         Flags of your own come from the parser `flags`, and their values go to `args`.
         """
-        from netctl.runtime.main import main
+        from netctl.runtime.command.main import main
 
         main(self, argv, flags)
 

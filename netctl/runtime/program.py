@@ -9,9 +9,9 @@ from netctl.api.codec import Json
 from netctl.base.clock import Clock
 from netctl.base.metrics import Registry
 from netctl.cache.informer import Informer
-from netctl.runtime.controller import Controller
+from netctl.runtime.controller.declaration import Controller
+from netctl.runtime.health.probes import Check
 from netctl.runtime.permissions import Grant
-from netctl.runtime.probes import Check
 from netctl.runtime.settings import Settings
 
 T = TypeVar("T")

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from netctl.client.config import Config
-from netctl.client.settings import TransportSettings
-from netctl.runtime.election import ElectionSettings
+from netctl.client.http.settings import TransportSettings
+from netctl.runtime.election.elector import ElectionSettings
 
 
 @dataclass(frozen=True, kw_only=True)

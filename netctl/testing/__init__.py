@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from netctl.testing.clock import FakeClock
-    from netctl.testing.controlplane import ControlPlane, RequestFailed
+    from netctl.testing.controlplane.pki import Authority
+    from netctl.testing.controlplane.plane import ControlPlane, RequestFailed
     from netctl.testing.gce import GceEmulator
     from netctl.testing.managers import RunManager
-    from netctl.testing.pki import Authority
-    from netctl.testing.relay import FaultRelay
+    from netctl.testing.relay.server import FaultRelay
     from netctl.testing.waiting import eventually
     from netctl.testing.webhooks import registered_webhooks
 
@@ -29,12 +29,12 @@ __all__ = [
 ]
 
 _MODULES = {
-    "Authority": "pki",
-    "ControlPlane": "controlplane",
+    "Authority": "controlplane.pki",
+    "ControlPlane": "controlplane.plane",
     "FakeClock": "clock",
-    "FaultRelay": "relay",
+    "FaultRelay": "relay.server",
     "GceEmulator": "gce",
-    "RequestFailed": "controlplane",
+    "RequestFailed": "controlplane.plane",
     "RunManager": "managers",
     "eventually": "waiting",
     "registered_webhooks": "webhooks",

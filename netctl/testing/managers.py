@@ -14,9 +14,9 @@ from netctl.runtime.manager import Manager
 from netctl.runtime.manifests import crds_for, roles
 from netctl.runtime.manifests.rbac import declared_grants, runtime_grants
 from netctl.runtime.settings import Settings
-from netctl.testing.controlplane import ControlPlane
-from netctl.testing.leftovers import Leftovers
-from netctl.testing.relay import FaultRelay
+from netctl.testing.controlplane.leftovers import Leftovers
+from netctl.testing.controlplane.plane import ControlPlane
+from netctl.testing.relay.server import FaultRelay
 from netctl.testing.waiting import eventually
 
 COLLECTOR = "garbage-collector-controller"

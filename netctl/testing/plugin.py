@@ -14,8 +14,8 @@ import pytest
 if TYPE_CHECKING:
     from netctl import Client
     from netctl.testing import ControlPlane, FaultRelay, GceEmulator, RunManager
-    from netctl.testing.leftovers import Leftovers
-    from netctl.testing.process import Process
+    from netctl.testing.controlplane.leftovers import Leftovers
+    from netctl.testing.controlplane.process import Process
 
 _NO_ASYNCIO = "an async test with netctl's fixtures needs pytest-asyncio: pip install 'netctl[dev]'"
 
@@ -84,7 +84,7 @@ def _netctl() -> None:
 
 @pytest.fixture(scope="session")
 def _netctl_leftovers() -> Leftovers:
-    from netctl.testing.leftovers import Leftovers
+    from netctl.testing.controlplane.leftovers import Leftovers
 
     return Leftovers()
 
@@ -144,7 +144,7 @@ async def netctl_client(
 ) -> AsyncIterator[Client]:
     """A client that may do anything. No later test's manager meets what it has created."""
     from netctl import load_config
-    from netctl.testing.leftovers import NotingClient
+    from netctl.testing.controlplane.leftovers import NotingClient
 
     async with NotingClient(load_config(control_plane.kubeconfig), field_manager="test") as client:
         yield client

@@ -13,8 +13,8 @@ from netctl.api.kinds import KindLike, as_kind
 from netctl.runtime.addresses import split_address
 from netctl.runtime.manager import Manager
 from netctl.runtime.settings import Settings
-from netctl.testing.controlplane import ControlPlane, RequestFailed
-from netctl.testing.process import LOOPBACK, free_port, wait_until
+from netctl.testing.controlplane.plane import ControlPlane, RequestFailed
+from netctl.testing.controlplane.process import LOOPBACK, free_port, wait_until
 from netctl.webhooks import ipaddress, shoot
 from netctl.webhooks.shoot.credentials import CredentialsBinding, SecretBinding
 

@@ -4,7 +4,7 @@ import pytest
 
 import netctl
 from netctl.admission import MAX_ITEMS, Field, Findings, Reason, comparable, decode
-from netctl.api.fields import MAX_FINDINGS
+from netctl.api.validation.fields import MAX_FINDINGS
 
 
 def test_a_path_names_keys_and_positions():

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from netctl.admission import wire
-from netctl.admission.jsonpatch import json_patch
-from netctl.api.fields import comparable
+from netctl.api.patch.jsonpatch import json_patch
+from netctl.api.validation.fields import comparable
 
 TEXT = st.text('[]{},"\\/~01a', max_size=4)
 VALUES = st.recursive(

@@ -3,7 +3,7 @@
 import pytest
 
 from netctl import is_dns_label, is_dns_subdomain, is_label_key, is_label_value
-from netctl.testing.controlplane import RequestFailed
+from netctl.testing.controlplane.plane import RequestFailed
 
 TEXTS = [
     *["a", "0", "A", "a-b", "a_b", "a.b", "a..b", "a.-b", "-a", "a-", "a.", "é", "a b", "a\n"],

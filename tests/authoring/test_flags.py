@@ -5,7 +5,7 @@ import argparse
 import pytest
 
 import netctl
-from netctl.runtime import process
+from netctl.runtime.command import process
 
 
 @pytest.fixture

@@ -80,7 +80,7 @@ def test_other_fixtures_win(client, control_plane):
 
 
 def test_nothing_is_loaded():
-    assert not sys.modules.keys() & {"aiohttp", "msgspec", "netctl.testing.controlplane"}
+    assert not sys.modules.keys() & {"aiohttp", "msgspec", "netctl.testing.controlplane.plane"}
 
 
 async def test_with_our_fixtures(run_manager, gce):

@@ -10,7 +10,7 @@ from netctl import Ref, Resource
 from netctl.api.kinds import as_kind
 from netctl.base import waiting
 from netctl.client.lists import read_pages
-from netctl.testing.faults import status_object
+from netctl.testing.relay.faults import status_object
 from tests.support.informers import is_list, warnings
 from tests.support.kinds import ConfigMap, config_map
 from tests.support.transports import until

@@ -16,7 +16,7 @@ from netctl.controllers.kinds import API_VERSION, Network, ParamSet
 from netctl.controllers.managedcluster.state import OWNER_KEY
 from netctl.runtime.manifests import crd_for
 from netctl.testing import RequestFailed
-from tests.managedcluster import manifests
+from tests.controllers.managedcluster import manifests
 from tests.support import admission
 from tests.support.admission import edited
 

@@ -7,7 +7,7 @@ import netctl
 from netctl.cli import main
 from netctl.controllers import Host
 from netctl.testing import eventually
-from netctl.testing.process import free_port
+from netctl.testing.controlplane.process import free_port
 
 CIDR = "--cluster-cidr=10.4.0.0/14"
 NETWORK = ["gkenetworkparamset", "networksync", "podranges"]

@@ -11,7 +11,7 @@ import yaml
 from netctl.base.errors import ConfigError
 from netctl.client import config as config_module
 from netctl.client.config import Config, ExecPlugin, load_config
-from netctl.client.proxy import proxy_for
+from netctl.client.http.proxy import proxy_for
 from netctl.testing import Authority
 
 AUTHORITY = Authority()

@@ -7,8 +7,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from aiohttp import web
 
+from netctl.client.auth.credentials import Credentials
 from netctl.client.config import Config, ExecPlugin, load_config
-from netctl.client.credentials import Credentials
 from netctl.client.errors import CredentialError, Unauthorized, Unreachable
 from netctl.testing import Authority, FakeClock
 from tests.support import transports

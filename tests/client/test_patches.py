@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from netctl.api.codec import dump, load
-from netctl.client.patches import carry_over, merge_patch, moves_objects, replaces_objects
+from netctl.api.patch.merge import carry_over, merge_patch, moves_objects, replaces_objects
 from tests.support.kinds import GizmoSpec, Part
 
 KEYS = st.sampled_from(["name", "a", "b"])

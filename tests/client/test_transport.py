@@ -12,7 +12,7 @@ from netctl.base.errors import ConfigError
 from netctl.base.metrics import Registry
 from netctl.client import errors
 from netctl.client.config import Config
-from netctl.client.transport import TransportSettings, retry_delay
+from netctl.client.http.transport import TransportSettings, retry_delay
 from netctl.testing import FakeClock
 from tests.support import transports
 from tests.support.transports import (

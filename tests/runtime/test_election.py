@@ -10,8 +10,8 @@ import pytest
 from netctl.base.errors import ConfigError
 from netctl.base.metrics import Registry
 from netctl.client.config import Config
-from netctl.runtime.election import ElectionSettings, LeaderElector, LeadershipLost
-from netctl.runtime.lease import may_take_over, micro_time
+from netctl.runtime.election.elector import ElectionSettings, LeaderElector, LeadershipLost
+from netctl.runtime.election.lease import may_take_over, micro_time
 from netctl.testing import FakeClock
 from tests.support.transports import config_for, pass_wait, until
 

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from netctl.base.metrics import Registry
-from netctl.runtime.events import EventRecorder, EventSettings, ObjectReference
+from netctl.runtime.events.recorder import EventRecorder, EventSettings, ObjectReference
 from netctl.testing import FakeClock
 from tests.support import transports
 from tests.support.transports import config_for, pass_wait, until

@@ -12,7 +12,7 @@ import pytest
 from netctl.controllers.kinds import Network, NetworkSpec, ParametersRef, ParamSet
 from netctl.runtime.manifests import crd_for
 from netctl.testing import FaultRelay
-from netctl.testing.process import free_port
+from netctl.testing.controlplane.process import free_port
 from tests.support import gadgets
 from tests.support.gadgets import http_get
 from tests.support.transports import until

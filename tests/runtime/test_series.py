@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from netctl.runtime.series import (
+from netctl.runtime.events.series import (
     COMBINED,
     EventSettings,
     ObjectReference,

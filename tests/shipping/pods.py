@@ -19,7 +19,7 @@ from pathlib import Path
 import yaml
 
 from netctl.testing.binaries import binary
-from netctl.testing.process import LOOPBACK, PATIENCE, free_port, wait_until
+from netctl.testing.controlplane.process import LOOPBACK, PATIENCE, free_port, wait_until
 
 ROOT = Path(__file__).parents[2]
 MANIFESTS = ROOT / "manifests"

@@ -7,7 +7,7 @@ from importlib.metadata import version
 
 import pytest
 
-from netctl.testing.process import PATIENCE, wait_until
+from netctl.testing.controlplane.process import PATIENCE, wait_until
 from tests.shipping.pods import BINARY, Server
 
 pytestmark = pytest.mark.skipif(not BINARY, reason="NETCTL_BINARY names no executable")

@@ -13,7 +13,7 @@ from hack.manifests import WORKLOADS
 from netctl.cli.dev import samples
 from netctl.controllers.podranges.rules import POD_RANGE_LABEL
 from netctl.testing import ControlPlane, RequestFailed, standins
-from netctl.testing.process import LOOPBACK, free_port, wait_until
+from netctl.testing.controlplane.process import LOOPBACK, free_port, wait_until
 from netctl.testing.webhooks import install_stand_ins, stand_in
 from tests.shipping import pods
 from tests.shipping.pods import MANIFESTS, account_of, build, only, pod_of, start_pod

@@ -9,7 +9,7 @@ import ssl
 import aiohttp
 
 import netctl
-from netctl.testing.process import free_port
+from netctl.testing.controlplane.process import free_port
 
 POOL = {"apiGroup": "ipam.example.com", "kind": "Pool", "name": "office"}
 KEY_ID, KEY_SECRET = "TESTKEYID0123456", "not-a-real-secret-0123456789ab"

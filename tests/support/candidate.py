@@ -10,7 +10,7 @@ import time
 from contextlib import suppress
 
 from netctl.client.config import load_config
-from netctl.runtime.election import ElectionSettings, LeaderElector, LeadershipLost
+from netctl.runtime.election.elector import ElectionSettings, LeaderElector, LeadershipLost
 
 
 async def main(kubeconfig, namespace, identity, journal, *durations):

@@ -5,7 +5,7 @@ import sys
 import threading
 
 import netctl
-from netctl.runtime import process
+from netctl.runtime.command import process
 
 
 class Gadget(netctl.Resource, api_version="runtime.netctl.test/v1"):

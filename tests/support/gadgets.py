@@ -12,7 +12,7 @@ import pytest
 import netctl
 from netctl.runtime.manifests import crd_for
 from netctl.testing import RequestFailed
-from netctl.testing.process import LOOPBACK, free_port
+from netctl.testing.controlplane.process import LOOPBACK, free_port
 from tests.support.transports import config_for
 
 API_VERSION = "runtime.netctl.test/v1"

@@ -11,7 +11,7 @@ from aiohttp import web
 
 from netctl.base.clock import REAL_CLOCK
 from netctl.client.config import Config
-from netctl.client.transport import Transport, TransportSettings
+from netctl.client.http.transport import Transport, TransportSettings
 
 WHO_AM_I = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
 

@@ -9,9 +9,10 @@ from contextlib import closing
 import pytest
 
 from netctl.base.errors import ConfigError
-from netctl.testing import ControlPlane, RequestFailed, controlplane
-from netctl.testing.controlplane import KubectlFailed
-from netctl.testing.process import StartError, free_port, wait_until
+from netctl.testing import ControlPlane, RequestFailed
+from netctl.testing.controlplane import plane as controlplane
+from netctl.testing.controlplane.plane import KubectlFailed
+from netctl.testing.controlplane.process import StartError, free_port, wait_until
 
 GADGETS = """\
 \ufeffapiVersion: apiextensions.k8s.io/v1

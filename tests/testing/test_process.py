@@ -9,11 +9,11 @@ from pathlib import Path
 import pytest
 
 from netctl.base.errors import ConfigError
-from netctl.testing.process import StartError, Workspace, wait_until
+from netctl.testing.controlplane.process import StartError, Workspace, wait_until
 
 OWNER = """
 import pathlib, shutil, sys
-from netctl.testing.process import Workspace
+from netctl.testing.controlplane.process import Workspace
 workspace = Workspace()
 try:
     print(workspace.folder, workspace.spawn(pathlib.Path(shutil.which("sleep")), "600").pid)

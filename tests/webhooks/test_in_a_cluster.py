@@ -9,7 +9,7 @@ import pytest
 import netctl
 from netctl import webhooks
 from netctl.runtime.manifests import rbac_for, to_yaml
-from netctl.testing.controlplane import KubectlFailed
+from netctl.testing.controlplane.plane import KubectlFailed
 from netctl.testing.webhooks import install_stand_ins, registered_webhooks
 from tests.support import admission as samples
 from tests.support.admission import calling, edited, running

@@ -24,9 +24,9 @@ def run(args: argparse.Namespace) -> int:
     import asyncio
 
     from netctl.cli.check.judging import judge
-    from netctl.cli.documents import read_documents
     from netctl.cli.output import emit, silence_logs
     from netctl.cloud import load_gce_config
+    from netctl.documents import read_documents
 
     silence_logs()
     config = None if args.cloud_config is None else load_gce_config(args.cloud_config)

@@ -5,10 +5,10 @@ from functools import partial
 
 from netctl.cli.check.cloud import NO_CLOUD, Cloud, Unasked
 from netctl.cli.check.report import Report
-from netctl.cli.documents import Document
 from netctl.controllers.managedcluster import Facts, kinds
 from netctl.controllers.managedcluster.fields import field_problems
 from netctl.controllers.managedcluster.offline import Documents, check_documents, read_facts
+from netctl.documents import Document
 
 _BUILT = Unasked("netctl has built this cluster already, and the cloud's checks are for new ones")
 

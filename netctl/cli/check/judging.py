@@ -4,12 +4,12 @@ from itertools import islice
 
 from netctl import webhooks
 from netctl.admission import KnownObjects
-from netctl.api.fields import MAX_FINDINGS
+from netctl.api.validation.fields import MAX_FINDINGS
 from netctl.cli.check.cloud import Cloud
 from netctl.cli.check.networks import check_networks
 from netctl.cli.check.report import Report, names_of
-from netctl.cli.documents import Document, Fault
 from netctl.cloud import GceConfig
+from netctl.documents import Document, Fault
 
 
 async def judge(documents: list[Document], faults: list[Fault], config: GceConfig | None) -> Report:

@@ -11,7 +11,6 @@ from netctl.api.codec import load
 from netctl.cli.check.cloud import NO_CLOUD, Cloud, Unasked
 from netctl.cli.check.report import Report, names_of
 from netctl.cli.check.schema import check_schema, closest
-from netctl.cli.documents import Document
 from netctl.cloud import Placement, subnet_name
 from netctl.cloud.names import last_part
 from netctl.controllers.gkenetworkparamset import rules
@@ -19,6 +18,7 @@ from netctl.controllers.gkenetworkparamset.facts import gather_facts
 from netctl.controllers.kinds import API_VERSION, Network, ParamSet, ParamSetSpec, Verdict
 from netctl.controllers.networksync.rules import mismatch
 from netctl.controllers.podranges.rules import desired_spec, is_managed
+from netctl.documents import Document
 
 R = TypeVar("R", bound=Resource)
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from netctl.admission import Findings
 from netctl.base.text import printable
-from netctl.cli.documents import Document, Fault
 from netctl.cli.output import counted
+from netctl.documents import Document, Fault
 
 _MAX_NAME = 256
 

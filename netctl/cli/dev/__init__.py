@@ -3,7 +3,7 @@
 import argparse
 
 from netctl.cli import run as sidecar
-from netctl.runtime import flags
+from netctl.runtime.command import flags
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:

@@ -15,9 +15,9 @@ from netctl.api.kinds import kind_of
 from netctl.base.text import printable
 from netctl.cli import run as sidecar
 from netctl.cli.dev import board, samples
-from netctl.cli.documents import read_objects
 from netctl.controllers import Host, kinds
-from netctl.runtime import flags, process
+from netctl.documents import read_objects
+from netctl.runtime.command import flags, process
 from netctl.runtime.manifests import crd_for
 from netctl.testing import ControlPlane, GceEmulator, standins
 from netctl.testing.binaries import binary

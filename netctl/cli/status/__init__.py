@@ -2,7 +2,7 @@
 
 import argparse
 
-from netctl.runtime import flags
+from netctl.runtime.command import flags
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:

@@ -1,0 +1,1 @@
+"""What changed in an object, as a merge patch or a JSON patch."""

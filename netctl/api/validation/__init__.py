@@ -1,0 +1,1 @@
+"""Checking JSON documents, and reporting what is wrong with them."""

@@ -1,0 +1,41 @@
+"""The verbs that delete."""
+
+import re
+from typing import Literal, TypeVar
+
+import msgspec
+
+from netctl.api.codec import Json
+from netctl.client.core import ClientCore
+from netctl.client.errors import Conflict, NotFound
+
+T = TypeVar("T")
+
+_OTHER_UID = re.compile("UID in (the )?precondition")  # the server has both wordings
+
+
+class Deletes(ClientCore):
+    """`delete`."""
+
+    async def delete(
+        self,
+        obj: object,
+        *,
+        propagation: Literal["Background", "Foreground", "Orphan"] = "Background",
+    ) -> bool:
+        """Delete an object, or a `Ref`; False if it was gone. A namesake of `obj` is spared."""
+        target = await self._target(obj)
+        options: Json = {"propagationPolicy": propagation}
+        if target.meta.uid:
+            options["preconditions"] = {"uid": target.meta.uid}
+        try:
+            reply = msgspec.json.decode(await self._send(target, "DELETE", target.path(), options))
+        except (NotFound, Conflict) as error:
+            if isinstance(error, Conflict) and not _OTHER_UID.search(error.message):
+                raise
+            if target.meta.uid:
+                self._report(target, "deleted", target.meta)
+            return False
+        uid = reply.get("details" if reply.get("kind") == "Status" else "metadata", {}).get("uid")
+        self._report(target, "deleted", msgspec.structs.replace(target.meta, uid=uid or ""))
+        return True

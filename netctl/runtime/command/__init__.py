@@ -1,0 +1,1 @@
+"""A manager as a program: flags, subcommands, signals and exit status."""

@@ -1,0 +1,1 @@
+"""Controllers: their declaration, and the workers that run them."""

@@ -1,0 +1,1 @@
+"""Probes, the metrics endpoint and the event loop's watchdog."""

@@ -1,0 +1,1 @@
+"""A relay in front of the API server, which injects faults."""

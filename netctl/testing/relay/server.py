@@ -1,0 +1,169 @@
+"""A relay in front of the API server that breaks things on request."""
+
+import asyncio
+import inspect
+import json
+import ssl
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
+from pathlib import Path
+from threading import Thread, current_thread
+from typing import Any, Self
+
+from netctl.testing.controlplane.plane import ControlPlane
+from netctl.testing.controlplane.process import LOOPBACK
+from netctl.testing.relay.faults import Fault, Predicate, RelayedRequest, Reply, status_object
+from netctl.testing.relay.proxy import Proxy
+
+
+class FaultRelay:
+    """An HTTPS proxy for a control plane, in a thread of its own, for the length of a `with` block.
+
+    Each fault is in force when its method returns, and may be set from any thread. The relay ends
+    TLS, so tokens pass through it and client certificates do not. While the API server is down, it
+    closes each connection that brings a request.
+    """
+
+    url: str
+    port: int
+    kubeconfig: Path
+    """Signs in as `admin`, through the relay."""
+
+    def __init__(self, control_plane: ControlPlane) -> None:
+        self._plane = control_plane
+
+    def __enter__(self) -> Self:
+        serving = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        serving.load_cert_chain(*self._plane.serving_files)
+        trust = ssl.create_default_context(cafile=self._plane.ca_file)
+        self._proxy = Proxy(self._plane.url, serving, trust)
+        self.port = self._proxy.port
+        self.url = f"https://{LOOPBACK}:{self.port}"
+        self.kubeconfig = self.kubeconfig_for()
+        started: Future[None] = Future()
+        self._thread = Thread(
+            target=asyncio.run, args=(self._serve(started),), name="fault-relay", daemon=True
+        )
+        self._thread.start()
+        started.result()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._loop.call_soon_threadsafe(self._stopping.set)
+        self._thread.join()
+
+    def kubeconfig_for(self, user: str = "admin") -> Path:
+        """Write a kubeconfig that goes through the relay. See `ControlPlane.token_for`."""
+        return self._plane.kubeconfig_for(user, self.url)
+
+    @property
+    def requests(self) -> list[RelayedRequest]:
+        """The log, oldest first. It is the live list, so `clear()` empties it.
+
+        Requests that a silenced connection swallowed are not in it.
+        """
+        return self._proxy.requests
+
+    @property
+    def open_watches(self) -> int:
+        """How many watches are being served. Silenced ones do not count."""
+        return len(self._proxy.watches)
+
+    def cut(self) -> None:
+        """Close every connection, and refuse new ones until `restore`."""
+        self._call(self._proxy.cut)
+
+    def restore(self) -> None:
+        """Accept connections again after `cut`."""
+        self._call(self._proxy.listen)
+
+    def drop(self) -> None:
+        """Close the connections now open. New ones work."""
+        self._call(self._proxy.drop)
+
+    def silence(self) -> None:
+        """Swallow all traffic on the connections now open, without closing them. New ones work."""
+        self._call(self._proxy.silence)
+
+    def delay(self, seconds: float, *, watches_only: bool = False) -> None:
+        """Hold each reply and watch event for this long, in order. Requests are not held.
+
+        A new delay also applies to what is being held: `delay(0)` releases it all.
+        """
+        self._call(self._proxy.set_delay, seconds, watches_only)
+
+    def fail(
+        self,
+        status: int,
+        *,
+        method: str | None = None,
+        path: str | None = None,
+        watch: bool | None = None,
+        when: Predicate | None = None,
+        times: int | None = None,
+        body: object = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> Fault:
+        """Answer matching requests without passing them on, `times` times or until removed.
+
+        A request matches if it has this `method`, its path contains `path`, it is or is not a
+        `watch`, and `when(request)` is true. The oldest matching fault wins. The answer is a Status
+        unless `body` gives text, bytes or a value to send as JSON.
+        """
+        return self._add(Fault(Reply.of(status, body, headers), method, path, watch, when, times))
+
+    def lose_reply(
+        self,
+        *,
+        method: str | None = None,
+        path: str | None = None,
+        watch: bool | None = None,
+        when: Predicate | None = None,
+        times: int | None = 1,
+    ) -> Fault:
+        """Let a matching request (see `fail`) take effect, then close without answering it."""
+        return self._add(Fault(None, method, path, watch, when, times))
+
+    def expire_watches(self) -> int:
+        """End each open watch with an ERROR event of code 410. Return how many there were."""
+        event = {"type": "ERROR", "object": status_object(410, "too old resource version")}
+        return int(self._call(self._proxy.send_to_watches, json.dumps(event).encode() + b"\n", b""))
+
+    def end_watches(self) -> int:
+        """End each open watch cleanly, as its timeout would. Return how many there were."""
+        return self.inject(b"")
+
+    def inject(self, data: bytes) -> int:
+        """Write bytes into each open watch, between two events. Return how many there were."""
+        return int(self._call(self._proxy.send_to_watches, data))
+
+    def heal(self) -> None:
+        """Undo `cut`, `delay`, `fail` and `lose_reply`. Silenced connections stay silent."""
+        self._call(self._proxy.faults.clear)
+        self.delay(0)
+        self.restore()
+
+    def _add(self, fault: Fault) -> Fault:
+        self._call(self._proxy.faults.append, fault)
+        return fault
+
+    def _call(self, action: Callable[..., Any], *args: object) -> Any:
+        async def act() -> Any:
+            result = action(*args)
+            return await result if inspect.isawaitable(result) else result
+
+        if current_thread() is self._thread:
+            raise RuntimeError("a `when` predicate cannot set faults: it runs inside the relay")
+        return asyncio.run_coroutine_threadsafe(act(), self._loop).result()
+
+    async def _serve(self, started: Future[None]) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._stopping = asyncio.Event()
+        try:
+            async with self._proxy:
+                started.set_result(None)
+                await self._stopping.wait()
+        except Exception as error:
+            if started.done():
+                raise
+            started.set_exception(error)

@@ -1,0 +1,341 @@
+"""The field check, the preflight and the choice of subnet, as pure functions."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from netctl import Key
+from netctl.cloud import Subnet, Vpc
+from netctl.controllers.managedcluster import Facts, check_documents
+from netctl.controllers.managedcluster.blueprint import default_cluster_name
+from tests.controllers.managedcluster.manifests import (
+    CL,
+    CP,
+    MC,
+    MP,
+    POOL,
+    another_pool,
+    choose,
+    merged,
+    network,
+    pods,
+    sample,
+    services,
+    spec,
+    subnet,
+    subnets,
+)
+
+NODES = subnet("nodes", "10.10.0.0/22")
+PROXY = subnet("proxy", "10.11.0.0/24", purpose="REGIONAL_MANAGED_PROXY")
+FAR = subnet("far", "10.12.0.0/24", region="europe-west1")
+AUTO = network(autoCreateSubnetworks=None)
+SHARED = network(hostProject="host")
+EMPTY = Facts()
+
+
+def there(name, cidr="10.10.0.0/22", ranges=None, vpc="shop-vpc", region="us-central1", **more):
+    return Subnet(name, vpc, cidr, ranges or {}, region=region, **more)
+
+
+def cloud(*existing, **vpc):
+    return Facts(Vpc("shop-vpc", **vpc), {(s.region, s.name): s for s in existing})
+
+
+def judge(edits, facts=None, more=()):
+    known = {Key("default", "shop"): facts} if facts else None
+    return check_documents([*sample(*edits), *more], known)[0]
+
+
+def faults(finding):
+    return [(p.reason, p.path) for p in finding.problems]
+
+
+def rows(table):
+    return [pytest.param(*row, id=name) for name, row in table.items()]
+
+
+def template(**fields):
+    return spec(MP, template={"spec": fields})
+
+
+ACCEPTED = {
+    "sample": ([],),
+    "server-defaults": (
+        [
+            network(mtu=1460, minPortsPerVm=64, firewall={"defaultRulesManagement": "Managed"}),
+            subnets(NODES | {"purpose": "PRIVATE_RFC_1918", "stackType": "IPV4_ONLY"}),
+        ],
+    ),
+    "inert-values": (
+        [
+            spec(CL, clusterNetwork={"apiServerPort": 443, "serviceDomain": "cluster.local"}),
+            spec(MC, loadBalancer={}, controlPlaneEndpoint={"host": "", "port": 0}),
+            spec(CP, enableAutopilot=False, clusterNetwork={"useIPAliases": True}),
+            spec(POOL, nodeNetwork={}, nodeSecurity={}, providerIDList=["x"]),
+            template(nodeDrainTimeout="1m"),
+        ],
+    ),
+    "v1beta2": (
+        [
+            (CL, {"apiVersion": "cluster.x-k8s.io/v1beta2"}),
+            spec(
+                CL,
+                infrastructureRef={
+                    "apiVersion": None,
+                    "apiGroup": "infrastructure.cluster.x-k8s.io",
+                },
+                controlPlaneRef={"apiVersion": None},
+            ),
+            template(deletion={"nodeDrainTimeoutSeconds": 5}),
+        ],
+    ),
+    "spellings-agree": ([spec(CP, version="v1.33.2", controlPlaneVersion="1.33.2")],),
+    "bare-mask": ([pods(), spec(CP, clusterNetwork={"pod": {"cidrBlock": "/22"}})],),
+    "zonal": ([spec(CP, location="us-central1-a"), spec(MP, replicas=None)],),
+    "no-nodes": ([spec(MP, replicas=0)],),
+    "smallest-subnet": ([subnets(subnet("nodes", "10.10.0.0/29"))],),
+    "pods-just-fit": ([pods("10.64.0.0/26"), spec(POOL, maxPodsPerNode=8)],),
+    "range-reused": ([subnets(NODES | {"secondaryCidrBlocks": {"p": "10.64.0.0/16"}})],),
+    "one-name-in-two-regions": ([subnets(FAR | {"name": "nodes"}, NODES)],),
+}
+
+
+@pytest.mark.parametrize("facts", [None, EMPTY], ids=["offline", "empty-project"])
+@pytest.mark.parametrize("edits", rows(ACCEPTED))
+def test_accepted(edits, facts):
+    finding = judge(edits, facts)
+    assert (finding.problems, finding.incomplete, finding.primary_subnet) == ([], "", "nodes")
+
+
+UNSUPPORTED = {
+    "empty-allow-list": (
+        spec(CP, master_authorized_networks_config={}),
+        "master_authorized_networks_config",
+    ),
+    "empty-scaling": (spec(POOL, scaling={}), "scaling"),
+    "false-flag": (spec(POOL, spot=False), "spot"),
+    "from-a-newer-crd": (network(future=1), "network.future"),
+    "odd-key": (spec(MC, **{"a\n.b": 1}), None),
+    "autopilot": (spec(CP, enableAutopilot=True), "enableAutopilot"),
+    "routes": (spec(CP, clusterNetwork={"useIPAliases": False}), "clusterNetwork.useIPAliases"),
+    "second-block": (pods("10.64.0.0/16", "fd00::/64"), "clusterNetwork.pods.cidrBlocks[1]"),
+    "topology": (spec(CL, topology={"class": "a"}), "topology"),
+    "rules": (network(firewall={"firewallRules": [{}]}), "network.firewall.firewallRules"),
+    "dual-stack": (subnets(NODES | {"stackType": "IPV4_IPV6"}), "network.subnets[0].stackType"),
+    "bootstrap": (template(bootstrap={"configRef": {}}), "template.spec.bootstrap.configRef"),
+}
+
+
+@pytest.mark.parametrize(("edit", "path"), rows(UNSUPPORTED))
+def test_unsupported_field(edit, path):
+    expected = f"spec.{path}" if path else r'spec["a\n.b"]'
+    assert faults(judge([edit])) == [("UnsupportedField", expected)]
+
+
+INVALID = {
+    "wrong-type": (spec(MP, replicas="3"), "replicas"),
+    "network-name": (network(name="Bad"), "network.name"),
+    "mtu": (network(mtu=9000), "network.mtu"),
+    "nameless-subnet": (subnets(NODES, {"cidrBlock": "10.9.0.0/24"}), "network.subnets[1].name"),
+    "subnet-twice": (subnets(NODES, subnet("nodes", "10.9.0.0/24")), "network.subnets[1].name"),
+    "host-bits": (subnets(subnet("a", "10.10.0.1/22")), "network.subnets[0].cidrBlock"),
+    "netmask": (subnets(subnet("a", "10.0.0.0/255.255.0.0")), "network.subnets[0].cidrBlock"),
+    "slash-30": (subnets(NODES, subnet("a", "10.9.0.0/30")), "network.subnets[1].cidrBlock"),
+    "reserved": (subnets(subnet("a", "169.254.0.0/20")), "network.subnets[0].cidrBlock"),
+    "proxy-flow-logs": (
+        subnets(NODES, PROXY | {"enableFlowLogs": True}),
+        "network.subnets[1].enableFlowLogs",
+    ),
+    "label-key": (spec(MC, additionalLabels={"Team": "a"}), "additionalLabels"),
+    "our-label": (spec(MC, additionalLabels={"netctl-owner": "a"}), "additionalLabels"),
+    "other-project": (spec(CP, project="other"), "project"),
+    "other-region": (spec(CP, location="us-east1"), "location"),
+    "long-name": (spec(CP, clusterName="a" * 41), "clusterName"),
+    "versions-disagree": (spec(CP, version="1.33.2", controlPlaneVersion="1.32.0"), "version"),
+    "pods-disagree": (
+        spec(CP, clusterNetwork={"pod": {"cidrBlock": "10.65.0.0/16"}}),
+        "clusterNetwork.pod.cidrBlock",
+    ),
+    "mask-on-the-cluster": (pods("/16"), "clusterNetwork.pods.cidrBlocks[0]"),
+    "types-disagree": (spec(POOL, instanceType="n2-standard-2"), "machineType"),
+    "sizes-disagree": (spec(POOL, diskSizeGb=20, diskSizeGB=30), "diskSizeGb"),
+    "zone-outside": (spec(POOL, nodeLocations=["us-east1-b"]), "nodeLocations"),
+    "node-label-key": (spec(POOL, kubernetesLabels={"a..b/c": "d"}), "kubernetesLabels"),
+    "taint": (spec(POOL, kubernetesTaints=[{"key": "a"}]), "kubernetesTaints[0].effect"),
+    "other-namespace": (spec(CL, controlPlaneRef={"namespace": "x"}), "controlPlaneRef"),
+    "other-kind": (spec(CL, controlPlaneRef={"kind": "KubeadmControlPlane"}), "controlPlaneRef"),
+    "other-group": (
+        template(infrastructureRef={"apiVersion": "example.com/v1"}),
+        "template.spec.infrastructureRef",
+    ),
+    "too-many-subnets": (
+        subnets(*(subnet(f"s{n}", f"10.1.{n}.0/24") for n in range(201))),
+        "network.subnets",
+    ),
+    "too-large-to-record": (spec(POOL, imageType="x" * 100_000), "network"),
+}
+
+
+@pytest.mark.parametrize(("edit", "path"), rows(INVALID))
+def test_invalid_spec(edit, path):
+    assert faults(judge([edit]))[0] == ("InvalidSpec", f"spec.{path}")
+
+
+WITH_PODS = NODES | {"secondaryCidrBlocks": {"p": "10.64.0.0/16"}}
+REFUSED = {
+    "listed-overlap-across-regions": (
+        [subnets(NODES, FAR | {"cidrBlock": "10.10.1.0/24"})],
+        None,
+        "CIDROverlap",
+    ),
+    "pods-overlap-nodes": ([pods("10.10.0.0/16")], None, "CIDROverlap"),
+    "pods-overlap-services": ([services("10.64.0.0/20")], None, "CIDROverlap"),
+    "one-range-for-both": ([subnets(WITH_PODS), services("10.64.0.0/16")], None, "CIDROverlap"),
+    "range-of-another-subnet": (
+        [subnets(subnet("first", "10.9.0.0/24"), WITH_PODS)],
+        None,
+        "CIDROverlap",
+    ),
+    "auto-range": ([AUTO, pods("10.200.0.0/16")], EMPTY, "CIDROverlap"),
+    "already-in-network": ([], cloud(there("old", "10.0.0.0/12", region="x-y1")), "CIDROverlap"),
+    "default-replicas-in-a-region": ([spec(MP, replicas=None)], None, "InvalidReplicas"),
+    "negative-replicas": ([spec(MP, replicas=-3)], None, "InvalidReplicas"),
+    "replicas-and-zones": (
+        [spec(POOL, nodeLocations=["us-central1-a", "us-central1-b"])],
+        None,
+        "InvalidReplicas",
+    ),
+    "small-subnet": (
+        [subnets(subnet("a", "10.9.0.0/29")), spec(MP, replicas=6)],
+        None,
+        "RangeTooSmall",
+    ),
+    "small-pod-range": ([pods("10.64.0.0/23")], None, "RangeTooSmall"),
+    "pods-round-up": ([pods("10.64.0.0/26"), spec(POOL, maxPodsPerNode=9)], None, "RangeTooSmall"),
+    "no-cidr": ([subnets(NODES, subnet("new"))], EMPTY, "InvalidSpec"),
+    "legacy": ([], cloud(legacy=True), "NetworkConflict"),
+    "mode": ([], cloud(auto_mode=True), "NetworkConflict"),
+    "mtu": ([network(mtu=1500)], cloud(), "NetworkConflict"),
+    "subnet-elsewhere": ([], cloud(there("nodes", vpc="other")), "SubnetConflict"),
+    "subnet-cidr": ([], cloud(there("nodes", "10.9.0.0/24")), "SubnetConflict"),
+    "subnet-range": ([subnets(WITH_PODS)], cloud(there("nodes")), "SubnetConflict"),
+    "subnet-setting": (
+        [subnets(NODES | {"privateGoogleAccess": True})],
+        cloud(there("nodes")),
+        "SubnetConflict",
+    ),
+    "foreign-cluster": ([], Facts(foreign_cluster=True), "GKEClusterNotOwned"),
+    "shared-network": ([SHARED], EMPTY, "SharedVPCResourceMissing"),
+    "shared-ranges": ([SHARED, subnets(NODES)], cloud(there("nodes")), "SharedVPCResourceMissing"),
+    "chosen-is-unknown": ([choose("typo")], EMPTY, "PrimarySubnetInvalid"),
+    "chosen-is-empty": ([choose("")], EMPTY, "PrimarySubnetInvalid"),
+    "chosen-is-proxy": ([subnets(WITH_PODS, PROXY), choose("proxy")], None, "PrimarySubnetInvalid"),
+    "chosen-is-far": ([subnets(NODES, FAR), choose("far")], None, "PrimarySubnetInvalid"),
+    "ambiguous": (
+        [subnets()],
+        cloud(there("a"), there("b", "10.9.0.0/24")),
+        "PrimarySubnetAmbiguous",
+    ),
+    "none-eligible": ([subnets(PROXY, FAR)], None, "NoEligibleSubnet"),
+    "none-at-all": ([subnets()], EMPTY, "NoEligibleSubnet"),
+    "listed-hide-existing": ([subnets(FAR)], cloud(there("a")), "NoEligibleSubnet"),
+}
+
+
+@pytest.mark.parametrize(("edits", "facts", "reason"), rows(REFUSED))
+def test_refused(edits, facts, reason):
+    assert {p.reason for p in judge(edits, facts).problems} == {reason}
+
+
+SHARED_RANGES = {"p": "10.64.0.0/16", "s": "10.65.0.0/20"}
+PRIMARY = {
+    "annotation": ([choose("batch")], EMPTY, "batch"),
+    "annotation-names-existing": ([choose("old")], cloud(there("old", "10.9.0.0/24")), "old"),
+    "first-eligible": ([subnets(PROXY, FAR, NODES)], EMPTY, "nodes"),
+    "clouds-purpose-counts": ([], cloud(there("nodes", purpose="PRIVATE_NAT")), "batch"),
+    "existing-needs-no-cidr": ([subnets(subnet("nodes"))], cloud(there("nodes")), "nodes"),
+    "listed-beats-auto-mode": ([AUTO], EMPTY, "nodes"),
+    "auto-mode": ([AUTO, subnets(PROXY)], EMPTY, ""),
+    "only-eligible": (
+        [AUTO, subnets()],
+        cloud(there("a"), there("b", "10.9.0.0/24", purpose="PRIVATE_SERVICE_CONNECT")),
+        "a",
+    ),
+    "default-mtu-asks-nothing": ([], cloud(mtu=8896), "nodes"),
+    "shared": (
+        [SHARED, subnets(NODES), services("10.65.0.0/20")],
+        cloud(there("nodes", ranges=SHARED_RANGES)),
+        "nodes",
+    ),
+    "offline-cannot-judge-annotation": ([choose("old")], None, ""),
+    "offline-cannot-judge-existing": ([subnets()], None, ""),
+}
+
+
+@pytest.mark.parametrize(("edits", "facts", "name"), rows(PRIMARY))
+def test_primary_subnet(edits, facts, name):
+    finding = judge(edits, facts)
+    assert (finding.problems, finding.primary_subnet) == ([], name)
+
+
+def test_every_problem_is_reported_with_its_object_and_cure():
+    edits = [spec(POOL, spot=True), spec(MP, replicas=4), pods("10.10.0.0/22"), choose("typo")]
+    assert [str(p) for p in judge(edits, EMPTY).problems] == [
+        "GCPManagedMachinePool/web spec.spot: netctl does not implement this field; remove it",
+        "MachinePool/web spec.replicas: is 4, but must be 0 or a positive multiple of the "
+        "3 zone(s)",
+        "Cluster/shop spec.clusterNetwork.pods.cidrBlocks[0]: 10.10.0.0/22 overlaps 10.10.0.0/22, "
+        'the primary range of the subnet "nodes"',
+        'GCPManagedCluster/shop metadata.annotations[netctl.io/primary-subnet]: "typo" is not '
+        'listed and does not exist; the candidates are: "batch", "nodes"',
+    ]
+
+
+def test_two_pools_cannot_share_a_name():
+    finding = judge([], more=another_pool("db", nodePoolName="web"))
+    assert faults(finding) == [("InvalidSpec", "spec.nodePoolName")]
+
+
+@pytest.mark.parametrize("own", ["infrastructureRef", "controlPlaneRef"])
+def test_two_clusters_cannot_share_a_member(own):
+    [cluster] = [doc for doc in sample() if doc["kind"] == CL]
+    twin = merged(cluster, {"metadata": {"name": "twin"}, "spec": {own: {"name": "other"}}})
+    [problem] = judge([], more=[twin]).problems
+    assert "is also referred to by Cluster/shop" in problem.message
+
+
+@pytest.mark.parametrize("kind", [CL, MC, CP, MP, POOL])
+def test_incomplete_set_says_what_it_lacks(kind):
+    [finding] = check_documents([doc for doc in sample() if doc["kind"] != kind])
+    assert (finding.problems, kind in finding.incomplete) == ([], True)
+
+
+def test_default_cluster_name():
+    assert default_cluster_name("team", "a.b") == "team-a-b"
+    assert default_cluster_name("n", "a" * 37) == "n-" + "a" * 37
+    hashed = {default_cluster_name(namespace, "a" * 38) for namespace in "mn"}
+    assert [(name[:5], len(name)) for name in hashed] == [("capg-", 32)] * 2
+
+
+def _paths(node, path=()):
+    yield path
+    if isinstance(node, dict | list):
+        for key in node if isinstance(node, dict) else range(len(node)):
+            yield from _paths(node[key], (*path, key))
+
+
+JUNK = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.sampled_from(["", "a", "/9", "10.0.0.0/8"]),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(["a", 1]), inner),
+    max_leaves=3,
+)
+
+
+@given(st.sampled_from([path for path in _paths(sample()) if len(path) > 1]), JUNK)
+def test_no_document_crashes_the_check(path, junk):
+    documents = node = sample()
+    for step in path[:-1]:
+        node = node[step]
+    node[path[-1]] = junk
+    assert all(p.message for finding in check_documents(documents) for p in finding.problems)
