@@ -8,7 +8,8 @@ import msgspec
 
 from netctl.api import builtin
 from netctl.api.codec import TOO_DEEP, DecodeError, Json, dump, fields_of, load, without_none
-from netctl.api.model import Crd, Identity, ObjectMeta, Resource
+from netctl.api.crd import Crd
+from netctl.api.model import Identity, ObjectMeta, Resource
 from netctl.base.errors import ConfigError
 
 T = TypeVar("T")

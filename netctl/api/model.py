@@ -1,33 +1,14 @@
 """The bases of typed models. A model declares the fields its author reads, and no others."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, ClassVar, Literal, NamedTuple, dataclass_transform
+from typing import Any, ClassVar, NamedTuple, dataclass_transform
 
 import msgspec
-from msgspec import Meta, field
+from msgspec import field
 
-
-@dataclass(frozen=True)
-class Column:
-    """A column of `kubectl get`. `path` is a JSONPath, such as `.spec.replicas`."""
-
-    name: str
-    path: str
-    type: Literal["string", "integer", "number", "boolean", "date"] = "string"
-
-
-@dataclass(frozen=True)
-class Crd:
-    """Says that a model is the whole definition of its kind, so `manifests` prints its CRD.
-
-    It is never assumed: a CRD made from a partial model would have the server prune the rest.
-    """
-
-    scope: Literal["Namespaced", "Cluster"] = "Namespaced"
-    short_names: Sequence[str] = ()
-    columns: Sequence[Column] = ()
+from netctl.api.crd import Column as Column
+from netctl.api.crd import Crd as Crd
+from netctl.api.crd import rule as rule
 
 
 class Identity(NamedTuple):
@@ -38,12 +19,6 @@ class Identity(NamedTuple):
     plural: str | None
     crd: Crd | None
     namespaced: bool | None = None
-
-
-def rule(expression: str, message: str | None = None) -> Meta:
-    """A CEL rule for the CRD: `size: Annotated[int, rule("self >= oldSelf", "cannot shrink")]`."""
-    entry = {"rule": expression} | ({"message": message} if message else {})
-    return Meta(extra_json_schema={"x-kubernetes-validations": [entry]})
 
 
 class _ModelType(msgspec.StructMeta):
