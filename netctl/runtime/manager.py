@@ -14,6 +14,7 @@ from netctl.cache.changes import Filter
 from netctl.cache.health import InformerSettings
 from netctl.cache.informer import Informer, namespace_set
 from netctl.client.client import Client
+from netctl.runtime.command.main import main
 from netctl.runtime.controller.declaration import (
     Controller,
     Limits,
@@ -227,12 +228,10 @@ class Manager:
     def main(
         self, argv: Sequence[str] | None = None, *, flags: argparse.ArgumentParser | None = None
     ) -> NoReturn:
-        """Be the program: parse flags, then run until a signal, or print `manifests`.
+        """Be the program: parse flags, then run until a signal, or do what a subcommand asks.
 
         Flags of your own come from the parser `flags`, and their values go to `args`.
         """
-        from netctl.runtime.command.main import main
-
         main(self, argv, flags)
 
     def _find(self, source: Watchable[T]) -> Informer[T]:

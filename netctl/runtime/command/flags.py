@@ -22,9 +22,14 @@ _DURATION = re.compile(r"0|((\d+\.?\d*|\.\d+)(ns|us|µs|ms|s|m|h))+")
 
 
 class Parser(argparse.ArgumentParser):
-    """Raises `ConfigError` for a mistake, and lets a flag's value begin with a dash."""
+    """Raises `ConfigError` for a mistake, and lets a flag's value begin with a dash.
 
-    def __init__(self, **options: Any) -> None:
+    `own_flags` holds the flags of the program's author, which this parser then takes as well.
+    """
+
+    def __init__(self, own_flags: argparse.ArgumentParser | None = None, **options: Any) -> None:
+        if own_flags:
+            options |= {"parents": [own_flags], "add_help": not own_flags.add_help}
         super().__init__(allow_abbrev=False, **options)
 
     def error(self, message: str) -> NoReturn:
@@ -48,6 +53,9 @@ def exit_with(program: str, command: Callable[[], int]) -> NoReturn:
         status = command()
     except ConfigError as error:
         print(f"{program}: {printable(str(error))}", file=sys.stderr)
+        status = 2
+    except argparse.ArgumentError as error:  # from adding a flag that the author has added too
+        print(f"{program}: rename your flag {error.argument_name}: netctl has one", file=sys.stderr)
         status = 2
     except KeyboardInterrupt:
         status = 130
