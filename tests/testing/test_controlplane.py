@@ -1,5 +1,4 @@
 import http.client
-import socket
 import ssl
 import subprocess
 import sys
@@ -10,9 +9,8 @@ import pytest
 
 from netctl.base.errors import ConfigError
 from netctl.testing import ControlPlane, RequestFailed
-from netctl.testing.controlplane import plane as controlplane
 from netctl.testing.controlplane.plane import KubectlFailed
-from netctl.testing.controlplane.process import StartError, free_port, wait_until
+from netctl.testing.controlplane.process import StartError, wait_until
 
 GADGETS = """\
 \ufeffapiVersion: apiextensions.k8s.io/v1
@@ -29,18 +27,23 @@ spec:
 """
 
 
-def test_a_taken_port_is_retried_and_data_survives_a_restart(monkeypatch):
-    with socket.create_server(("127.0.0.1", 0)) as squatter:
-        ports = iter([squatter.getsockname()[1], free_port()])
-        monkeypatch.setattr(controlplane, "free_port", lambda: next(ports))
-        with ControlPlane() as plane:
-            assert plane.port != squatter.getsockname()[1]
-            made = plane.request("POST", "/api/v1/namespaces", {"metadata": {"name": "kept"}})
-            plane.stop_apiserver()
-            with pytest.raises(ConnectionRefusedError):
-                plane.request("GET", "/readyz")
-            plane.start_apiserver()
-            assert plane.request("GET", "/api/v1/namespaces/kept") == made
+def test_data_survives_a_restart_and_a_restore_goes_back_to_the_backup():
+    def create(name):
+        return plane.request("POST", "/api/v1/namespaces", {"metadata": {"name": name}})
+
+    with ControlPlane() as plane:
+        kept = create("kept")
+        backup = plane.backup_etcd()
+        lost = [create(f"lost-{number}") for number in range(50)][-1]
+        plane.stop_apiserver()
+        with pytest.raises(ConnectionRefusedError):
+            plane.request("GET", "/readyz")
+        plane.start_apiserver()
+        assert plane.request("GET", "/api/v1/namespaces/lost-49") == lost
+        plane.restore_etcd(backup)
+        assert plane.request("GET", "/api/v1/namespaces/kept") == kept
+        again = create("lost-49")
+        assert int(again["metadata"]["resourceVersion"]) < int(lost["metadata"]["resourceVersion"])
     assert not plane.folder.exists()
     with pytest.raises(ConnectionRefusedError):
         plane.request("GET", "/readyz")

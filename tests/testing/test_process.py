@@ -1,6 +1,8 @@
 import os
+import random
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 from contextlib import closing
@@ -9,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from netctl.base.errors import ConfigError
-from netctl.testing.controlplane.process import StartError, Workspace, wait_until
+from netctl.testing.controlplane.process import StartError, Workspace, reserved_port, wait_until
 
 OWNER = """
 import pathlib, shutil, sys
@@ -60,6 +62,14 @@ def test_a_file_that_cannot_run_is_named(tmp_path):
     (tmp_path / "etcd").touch(0o700)
     with closing(Workspace()) as workspace, pytest.raises(ConfigError, match=r"cannot run .*etcd"):
         workspace.spawn(tmp_path / "etcd")
+
+
+def test_a_reserved_port_is_given_to_nobody_else_but_can_be_served(monkeypatch):
+    with reserved_port() as port:
+        monkeypatch.setattr(random.SystemRandom, "sample", lambda *_: [port])
+        with pytest.raises(StartError, match="no port"), reserved_port():
+            pass
+        socket.create_server(("127.0.0.1", port)).close()
 
 
 def test_stop_kills_what_ignores_sigterm():

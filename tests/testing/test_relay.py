@@ -153,3 +153,12 @@ async def test_watches_can_be_written_to_and_expired(http, relay, maps):
     expiry = await event(watch)
     assert (expiry["type"], expiry["object"]["code"]) == ("ERROR", 410)
     assert await watch.read() == b""
+
+
+async def test_a_misroute_ends_watches_and_answers_a_404_that_is_no_status(http, relay, maps):
+    watch = await http.get(maps, params={"watch": "true"})
+    with relay.misroute():
+        assert await watch.read() == b""
+        async with http.get(maps) as reply:
+            assert (reply.status, reply.content_type) == (404, "text/plain")
+    assert await status(http.get(maps)) == 200

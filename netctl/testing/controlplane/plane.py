@@ -3,11 +3,11 @@
 import http.client
 import json
 import secrets
-import socket
+import shutil
 import ssl
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -19,9 +19,8 @@ from netctl.testing.controlplane.process import (
     LOOPBACK,
     PATIENCE,
     Process,
-    StartError,
     Workspace,
-    free_port,
+    reserved_port,
     wait_until,
     write_private,
 )
@@ -35,6 +34,7 @@ _AGGREGATED = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryL
 # Sockets in the private folder: no other user can reach etcd. It insists on the form host:port.
 _ETCD_SOCKET = "etcd:0"
 _ETCD_PEER_URL = "unix://etcd-peer:0"
+_ETCD_DATA = "etcd-data"
 _AUDIT_POLICY = {
     "apiVersion": "audit.k8s.io/v1",
     "kind": "Policy",
@@ -89,21 +89,19 @@ class ControlPlane:
         self._apiserver: Process | None = None
 
     def __enter__(self) -> Self:
-        etcd = binary("etcd")
-        self._workspace = Workspace()
-        try:
+        with ExitStack() as stack:
+            self.port = stack.enter_context(reserved_port())
+            self._workspace = stack.enter_context(closing(Workspace()))
             self.folder = self._workspace.folder
             self._write_credentials()
-            self._start_etcd(etcd)
-            self._start_on_a_free_port()
+            self._start_etcd()
+            self.start_apiserver()
             self.kubeconfig = self.kubeconfig_for()
-        except BaseException:
-            self._workspace.close()
-            raise
+            self._resources = stack.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._workspace.close()
+        self._resources.close()
 
     @property
     def url(self) -> str:
@@ -250,6 +248,28 @@ class ControlPlane:
         self.stop_apiserver()
         self.start_apiserver()
 
+    def backup_etcd(self) -> Path:
+        """Copy etcd's data as it is now, for `restore_etcd`. The copy is removed on exit."""
+        backup = self.folder / f"etcd-backup-{secrets.token_hex(4)}"
+        with self._etcd.paused():
+            # etcd keeps a large empty file in reserve for its next log segment.
+            shutil.copytree(
+                self.folder / _ETCD_DATA, backup, ignore=shutil.ignore_patterns("*.tmp")
+            )
+        return backup
+
+    def restore_etcd(self, backup: Path) -> None:
+        """Go back to a backup, and restart the API server on it.
+
+        Later writes are lost and resource versions go backwards, as after a disaster.
+        """
+        self.stop_apiserver()
+        self._etcd.kill()
+        shutil.rmtree(self.folder / _ETCD_DATA)
+        shutil.copytree(backup, self.folder / _ETCD_DATA)
+        self._start_etcd()
+        self.start_apiserver()
+
     def start_controller_manager(self, *controllers: str, flags: Sequence[str] = ()) -> Process:
         """Start kube-controller-manager with these controllers alone, as `controller-manager`.
 
@@ -277,10 +297,12 @@ class ControlPlane:
         write_private(self.folder / "audit.json", json.dumps(_AUDIT_POLICY))
         write_private(self.folder / "audit.log", "")
 
-    def _start_etcd(self, program: Path) -> None:
-        etcd = self._workspace.spawn(
-            program,
-            "--data-dir=etcd-data",
+    def _start_etcd(self) -> None:
+        for stale in self.folder.glob("etcd*:0"):
+            stale.unlink()
+        self._etcd = self._workspace.spawn(
+            binary("etcd"),
+            f"--data-dir={_ETCD_DATA}",
             f"--quota-backend-bytes={8 << 30}",  # the default fills up under a load test
             f"--listen-client-urls=unix://{_ETCD_SOCKET}",
             f"--advertise-client-urls=unix://{_ETCD_SOCKET}",
@@ -292,23 +314,10 @@ class ControlPlane:
             "--heartbeat-interval=20",
             "--election-timeout=100",
         )
-        etcd.wait_ready((self.folder / _ETCD_SOCKET).exists)
-
-    def _start_on_a_free_port(self) -> None:
-        for tries_left in reversed(range(5)):
-            self.port = free_port()
-            try:
-                return self.start_apiserver()
-            except StartError as error:
-                if not tries_left or "address already in use" not in str(error):
-                    raise
-        return None
+        self._etcd.wait_ready((self.folder / _ETCD_SOCKET).exists)
 
     def _is_ready(self) -> bool:
         try:
-            # Whoever took the port might never answer, so the first contact has a short limit.
-            socket_ = socket.create_connection((LOOPBACK, self.port), timeout=1)
-            self._tls.wrap_socket(socket_, server_hostname=LOOPBACK).close()
             self.request("GET", "/readyz")
             self.request("GET", "/api/v1/namespaces/default")
         except (OSError, http.client.HTTPException, RequestFailed):

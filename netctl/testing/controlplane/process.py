@@ -1,5 +1,6 @@
 """Child processes and private files that do not outlive their owner."""
 
+import atexit
 import os
 import random
 import shutil
@@ -9,7 +10,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Self
 
@@ -19,6 +21,9 @@ from netctl.base.text import printable
 LOOPBACK = "127.0.0.1"
 PATIENCE = 120.0
 """Seconds to wait for something that takes a few on an idle machine."""
+
+_reservations = ExitStack()
+atexit.register(_reservations.close)
 
 
 class StartError(NetctlError):
@@ -32,20 +37,30 @@ def write_private(path: Path, content: bytes | str) -> Path:
     return Path(file.name).replace(path)
 
 
-def free_port() -> int:
-    """Return a loopback port that was free a moment ago.
+@contextmanager
+def reserved_port() -> Iterator[int]:
+    """Give a free TCP port on loopback that no other caller, in any process, gets meanwhile.
 
+    The reservation is the UDP port of the same number, which leaves the TCP port to the server.
     It lies below the range that the system hands to outgoing connections, so none of those takes
     it while its server is down for a restart.
     """
     for port in random.SystemRandom().sample(range(20000, 32000), 200):
-        with socket.socket() as probe:
+        with socket.socket(type=socket.SOCK_DGRAM) as reservation:
             try:
-                probe.bind((LOOPBACK, port))
+                reservation.bind((LOOPBACK, port))
+                with socket.socket() as probe:
+                    probe.bind((LOOPBACK, port))
             except OSError:
                 continue
-        return port
+            yield port
+            return
     raise StartError(f"no port between 20000 and 32000 can be bound on {LOOPBACK}")
+
+
+def free_port() -> int:
+    """Return a port as `reserved_port` does, reserved until this process exits."""
+    return _reservations.enter_context(reserved_port())
 
 
 def wait_until(ready: Callable[[], object], what: str, timeout: float = PATIENCE) -> None:
@@ -85,6 +100,16 @@ class Process:
         """Signal it, unless it has exited."""
         self._child.send_signal(number)
 
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Freeze it for the length of a `with` block."""
+        self._child.send_signal(signal.SIGSTOP)
+        try:
+            os.waitpid(self.pid, os.WUNTRACED)
+            yield
+        finally:
+            self._child.send_signal(signal.SIGCONT)
+
     def kill(self) -> None:
         """End it at once, as a crash would."""
         self._child.kill()
@@ -123,8 +148,8 @@ class Workspace:
     def __init__(self) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="netctl-")).absolute()
         self._processes: list[Process] = []
-        self._keeper = subprocess.Popen(
-            [sys.executable, "-I", "-S", Path(__file__).with_name("keeper.py"), self.folder],
+        self._reaper = subprocess.Popen(
+            [sys.executable, "-I", "-S", Path(__file__).with_name("reaper.py"), self.folder],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             process_group=0,
@@ -147,7 +172,7 @@ class Workspace:
                     stdout=log,
                     stderr=log,
                     umask=0o077,
-                    process_group=self._keeper.pid,
+                    process_group=self._reaper.pid,
                 )
             except OSError as error:
                 raise ConfigError(f"cannot run {program}: {error.strerror}") from error
@@ -159,7 +184,7 @@ class Workspace:
         for process in reversed(self._processes):
             process.kill()
         shutil.rmtree(self.folder, ignore_errors=True)
-        if self._keeper.returncode is None:
-            # The keeper leads the group, and its id cannot be reused until it has been waited for.
-            os.killpg(self._keeper.pid, signal.SIGKILL)
-            self._keeper.communicate()
+        if self._reaper.returncode is None:
+            # The reaper leads the group, and its id cannot be reused until it has been waited for.
+            os.killpg(self._reaper.pid, signal.SIGKILL)
+            self._reaper.communicate()

@@ -11,7 +11,7 @@ from aiohttp import web
 from multidict import CIMultiDict, CIMultiDictProxy
 from yarl import URL
 
-from netctl.testing.controlplane.process import LOOPBACK, free_port
+from netctl.testing.controlplane.process import LOOPBACK
 from netctl.testing.relay.faults import Fault, RelayedRequest
 
 _PER_HOP = ("Connection", "Content-Length", "Expect", "Host", "Keep-Alive", "Transfer-Encoding")
@@ -46,8 +46,10 @@ class Stream:
 class Proxy:
     """Passes requests to `upstream`, subject to the faults that are set on it."""
 
-    def __init__(self, upstream: str, serving: ssl.SSLContext, trust: ssl.SSLContext) -> None:
-        self.port = free_port()
+    def __init__(
+        self, port: int, upstream: str, serving: ssl.SSLContext, trust: ssl.SSLContext
+    ) -> None:
+        self._port = port
         self.faults: list[Fault] = []
         self.requests: list[RelayedRequest] = []
         self.watches: set[Stream] = set()
@@ -78,7 +80,7 @@ class Proxy:
     async def listen(self) -> None:
         """Accept connections, if not doing so already."""
         self._listener = self._listener or await asyncio.get_running_loop().create_server(
-            self._server, LOOPBACK, self.port, ssl=self._serving, backlog=1024
+            self._server, LOOPBACK, self._port, ssl=self._serving, backlog=1024
         )
 
     def cut(self) -> None:

@@ -6,12 +6,13 @@ import json
 import ssl
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
+from contextlib import ExitStack
 from pathlib import Path
 from threading import Thread, current_thread
 from typing import Any, Self
 
 from netctl.testing.controlplane.plane import ControlPlane
-from netctl.testing.controlplane.process import LOOPBACK
+from netctl.testing.controlplane.process import LOOPBACK, reserved_port
 from netctl.testing.relay.faults import Fault, Predicate, RelayedRequest, Reply, status_object
 from netctl.testing.relay.proxy import Proxy
 
@@ -36,8 +37,9 @@ class FaultRelay:
         serving = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
         serving.load_cert_chain(*self._plane.serving_files)
         trust = ssl.create_default_context(cafile=self._plane.ca_file)
-        self._proxy = Proxy(self._plane.url, serving, trust)
-        self.port = self._proxy.port
+        self._reservation = ExitStack()
+        self.port = self._reservation.enter_context(reserved_port())
+        self._proxy = Proxy(self.port, self._plane.url, serving, trust)
         self.url = f"https://{LOOPBACK}:{self.port}"
         self.kubeconfig = self.kubeconfig_for()
         started: Future[None] = Future()
@@ -51,6 +53,7 @@ class FaultRelay:
     def __exit__(self, *_: object) -> None:
         self._loop.call_soon_threadsafe(self._stopping.set)
         self._thread.join()
+        self._reservation.close()
 
     def kubeconfig_for(self, user: str = "admin") -> Path:
         """Write a kubeconfig that goes through the relay. See `ControlPlane.token_for`."""
@@ -112,6 +115,15 @@ class FaultRelay:
         """
         return self._add(Fault(Reply.of(status, body, headers), method, path, watch, when, times))
 
+    def misroute(self, *, path: str | None = None, times: int | None = None) -> Fault:
+        """Answer as a proxy that has lost its route: a plain-text 404 that is not a Status.
+
+        The open watches are ended, so that their clients meet the fault at once.
+        """
+        fault = self.fail(404, path=path, times=times, body="404 page not found\n")
+        self.end_watches()
+        return fault
+
     def lose_reply(
         self,
         *,
@@ -138,7 +150,7 @@ class FaultRelay:
         return int(self._call(self._proxy.send_to_watches, data))
 
     def heal(self) -> None:
-        """Undo `cut`, `delay`, `fail` and `lose_reply`. Silenced connections stay silent."""
+        """Undo `cut`, `delay`, `fail`, `misroute` and `lose_reply`, but not `silence`."""
         self._call(self._proxy.faults.clear)
         self.delay(0)
         self.restore()

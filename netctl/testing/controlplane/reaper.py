@@ -11,7 +11,7 @@ import sys
 import time
 
 
-def _keep(folder: str) -> None:
+def _reap(folder: str) -> None:
     # A supervisor may signal every process at once; the clean-up must outlive that.
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
@@ -31,4 +31,4 @@ def _keep(folder: str) -> None:
 
 
 if __name__ == "__main__":
-    _keep(sys.argv[1])
+    _reap(sys.argv[1])
