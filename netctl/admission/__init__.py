@@ -1,15 +1,16 @@
 """Admission webhooks: validators and mutators, and the pieces that their rules are written with."""
 
-from netctl.admission.decoding import decode
 from netctl.admission.lookup import KnownObjects, Lookup, LookupFailed, LookupSkipped
 from netctl.admission.review import Refused, Review
 from netctl.admission.webhooks import Webhooks
-from netctl.api.validation.fields import MAX_ITEMS, Field, FieldError, Findings, Reason, comparable
+from netctl.api.validation.fields import MAX_ITEMS, Field, comparable
+from netctl.api.validation.findings import Finding, Findings, Reason
+from netctl.api.validation.schema import check_fields, decode
 
 __all__ = [
     "MAX_ITEMS",
     "Field",
-    "FieldError",
+    "Finding",
     "Findings",
     "KnownObjects",
     "Lookup",
@@ -19,6 +20,7 @@ __all__ = [
     "Refused",
     "Review",
     "Webhooks",
+    "check_fields",
     "comparable",
     "decode",
 ]

@@ -7,7 +7,6 @@ from typing import Any, cast
 
 import msgspec
 
-from netctl.admission.decoding import unknown_fields
 from netctl.admission.hook import Hook
 from netctl.admission.reads import Reads
 from netctl.admission.review import Refused, Review
@@ -17,7 +16,9 @@ from netctl.api.kinds import Kind, ModelKind
 from netctl.api.model import Model
 from netctl.api.patch.jsonpatch import json_patch
 from netctl.api.patch.merge import carry_over
-from netctl.api.validation.fields import MAX_FINDINGS, Field, Reason
+from netctl.api.validation.fields import Field
+from netctl.api.validation.findings import MAX_FINDINGS, Reason
+from netctl.api.validation.schema import unknown_fields
 from netctl.base import logs
 from netctl.base.errors import ConfigError, NetctlError
 from netctl.base.metrics import Value
@@ -145,7 +146,7 @@ def _invalid(kind: Kind[Any], review: Review[Any]) -> Json:
     if review.findings.full:
         message += f"; checking stopped at {MAX_FINDINGS} errors"
     response = _refusal(500 if internal else 422, message)
-    causes = [error._asdict() for error in errors]
+    causes = [{"field": e.field, "reason": e.reason, "message": e.message} for e in errors]
     about = {"group": kind.group, "kind": kind.name, "name": review.name}
     response["status"]["details"] = about | {"causes": causes}
     return response

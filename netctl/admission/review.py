@@ -9,7 +9,8 @@ from netctl.admission.reads import Reads
 from netctl.admission.wire import Request, User
 from netctl.api.codec import DecodeError
 from netctl.api.kinds import Kind, KindLike, as_kind
-from netctl.api.validation.fields import Field, Findings
+from netctl.api.validation.fields import Field
+from netctl.api.validation.findings import Findings
 from netctl.base.errors import NetctlError
 
 T = TypeVar("T")

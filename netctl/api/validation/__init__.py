@@ -1,1 +1,1 @@
-"""Checking JSON documents, and reporting what is wrong with them."""
+"""The one validation engine: a cursor over JSON values, schemas, and findings."""

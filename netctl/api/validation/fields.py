@@ -1,16 +1,16 @@
-"""Field paths, and lists of what is wrong at them, as the API server reports its own errors."""
+"""The cursor with which rules read a JSON value and report what is wrong with it."""
 
+import functools
 from collections.abc import Iterator
-from enum import StrEnum
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
-from netctl.base.text import printable
+from netctl.api.validation.findings import MAX_FINDINGS as MAX_FINDINGS
+from netctl.api.validation.findings import Finding, Findings, Reason
+from netctl.base.text import quoted
 
 T = TypeVar("T")
 
-MAX_FINDINGS = 1000
 MAX_ITEMS = 10_000
-_MAX_TEXT = 1024
 _JSON_NAMES = {
     str: "a string",
     int: "an integer",
@@ -19,57 +19,6 @@ _JSON_NAMES = {
     list: "a list",
     dict: "an object",
 }
-
-
-class Reason(StrEnum):
-    """Why a field is refused. The values are those of a Status's `causes`."""
-
-    REQUIRED = "FieldValueRequired"
-    INVALID = "FieldValueInvalid"
-    FORBIDDEN = "FieldValueForbidden"
-    DUPLICATE = "FieldValueDuplicate"
-    NOT_FOUND = "FieldValueNotFound"
-    NOT_SUPPORTED = "FieldValueNotSupported"
-    TOO_LONG = "FieldValueTooLong"
-    TOO_MANY = "FieldValueTooMany"
-    INTERNAL = "InternalError"
-
-
-class FieldError(NamedTuple):
-    """One thing wrong with one field. Its text is safe to print."""
-
-    field: str
-    reason: Reason
-    message: str
-
-    def __str__(self) -> str:
-        return _located(self.field, self.message)
-
-
-class Findings:
-    """All that rules have found in one object: in order, and nothing twice.
-
-    Each list stops growing at `MAX_FINDINGS`.
-    """
-
-    __slots__ = ("_seen", "errors", "skipped", "warnings")
-
-    def __init__(self) -> None:
-        self.errors: list[FieldError] = []
-        self.warnings: list[str] = []
-        #: Checks that could not be made for want of a cluster, each as `field: why`.
-        self.skipped: list[str] = []
-        self._seen: set[tuple[int, object]] = set()
-
-    @property
-    def full(self) -> bool:
-        """Whether errors are being left out."""
-        return len(self.errors) >= MAX_FINDINGS
-
-    def _add(self, to: list[T], finding: T) -> None:
-        if len(to) < MAX_FINDINGS and (id(to), finding) not in self._seen:
-            self._seen.add((id(to), finding))
-            to.append(finding)
 
 
 class Field:
@@ -85,12 +34,12 @@ class Field:
     def __init__(
         self,
         value: object,
-        findings: Findings,
+        findings: Findings | None = None,
         parent: "Field | None" = None,
         step: str | int = "",
     ) -> None:
         self.value: Any = value
-        self.findings = findings
+        self.findings = Findings() if findings is None else findings
         #: Whether a read has found this value, or one above it, to be of the wrong type.
         self.broken: bool = parent is not None and parent.broken
         self._parent = parent
@@ -98,8 +47,8 @@ class Field:
 
     def __getitem__(self, step: str | int) -> "Field":
         if isinstance(step, str):
-            members = self._read(dict)
-            return Field(members.get(step) if members else None, self.findings, self, step)
+            values = self._read(dict)
+            return Field(values.get(step) if values else None, self.findings, self, step)
         items = self._read(list) or ()
         return Field(items[step] if 0 <= step < len(items) else None, self.findings, self, step)
 
@@ -114,13 +63,22 @@ class Field:
                 return
             yield Field(item, self.findings, self, index)
 
+    def at(self, path: str) -> "Field":
+        """Follow several keys at once: `root.at("spec.network.name")`."""
+        return functools.reduce(Field.__getitem__, path.split("."), self)
+
+    def entry(self, key: str) -> "Field":
+        """Go to a key that the user chose, such as a label. Its path is `labels["a.b/c"]`."""
+        return Field(self[key].value, self.findings, self, f"[{quoted(key)}]")
+
     @property
     def path(self) -> str:
         """Such as `spec.ports[0].name`."""
         above = self._parent.path if self._parent else ""
         if isinstance(self._step, int):
             return f"{above}[{self._step}]"
-        return f"{above}.{self._step}" if above else self._step
+        dot = "." if above and not self._step.startswith("[") else ""
+        return above + dot + self._step
 
     @property
     def absent(self) -> bool:
@@ -148,15 +106,16 @@ class Field:
         """Read a list."""
         return self._read(list)
 
-    def members(self) -> dict[str, Any] | None:
+    def mapping(self) -> dict[str, Any] | None:
         """Read an object."""
         return self._read(dict)
 
-    def error(self, reason: Reason, message: str) -> None:
+    members = mapping
+
+    def error(self, reason: str, message: str) -> None:
         """Report an error here. Quote the user's values with `netctl.quoted`."""
         if not self.findings.full:
-            error = FieldError(_shown(self.path), reason, _shown(message))
-            self.findings._add(self.findings.errors, error)
+            self.findings.add(Finding(self.path, reason, message))
 
     def required(self, message: str = "is required") -> None:
         """Report that it must be given."""
@@ -176,11 +135,11 @@ class Field:
 
     def warn(self, message: str) -> None:
         """Tell the user something without refusing."""
-        self.findings._add(self.findings.warnings, _shown(_located(self.path, message)))
+        self.findings.add(Finding(self.path, "", message, "warning"))
 
     def skip(self, message: str) -> None:
         """Record that a check of this field was not made."""
-        self.findings._add(self.findings.skipped, _shown(_located(self.path, message)))
+        self.findings.add(Finding(self.path, "", message, "skipped"))
 
     def _read(self, wanted: type[T]) -> T | None:
         value = self.value
@@ -200,11 +159,3 @@ def comparable(value: Any) -> Any:
     if isinstance(value, list):
         return [comparable(item) for item in value]
     return (value,) if isinstance(value, bool) else value
-
-
-def _located(path: str, message: str) -> str:
-    return f"{path}: {message}" if path else message
-
-
-def _shown(text: str) -> str:
-    return printable(text[:_MAX_TEXT]) + ("..." if len(text) > _MAX_TEXT else "")

@@ -1,10 +1,11 @@
 import datetime
+from typing import Annotated, Any, Literal
 
 import pytest
 
 import netctl
-from netctl.admission import MAX_ITEMS, Field, Findings, Reason, comparable, decode
-from netctl.api.validation.fields import MAX_FINDINGS
+from netctl.admission import MAX_ITEMS, Field, Findings, Reason, check_fields, comparable, decode
+from netctl.api.validation.findings import MAX_FINDINGS
 
 
 def test_a_path_names_keys_and_positions():
@@ -90,3 +91,63 @@ def test_only_strict_decoding_minds_an_unknown_key(value, key):
 def test_strict_decoding_takes_nulls_and_free_form_parts():
     value = {"ports": None, "anything": {"a": {"b": 1}}}
     assert decode(value, Settings, strict=True) == Settings(anything={"a": {"b": 1}})
+
+
+def test_dotted_paths_and_keys_that_hold_dots():
+    field = Field({"metadata": {"labels": {"a.b/c": "x"}}}).at("metadata.labels").entry("a.b/c")
+    assert (field.path, field.string()) == ('metadata.labels["a.b/c"]', "x")
+
+
+class Listener(netctl.Model):
+    host_name: str
+    port: Annotated[int, netctl.Meta(ge=1)] | None = None
+    protocol: Literal["TCP", "UDP"] = "TCP"
+    settings: Settings | None = None
+
+
+def even(field):
+    if (field.integer() or 0) % 2:
+        field.error("Odd", "must be even")
+
+
+TABLE = {"listeners": [Listener], "count": even, "labels": dict[str, str], "free": Any}
+
+
+@pytest.mark.parametrize(
+    ("listener", "error"),
+    [
+        pytest.param({}, ".hostName: is required", id="missing"),
+        pytest.param(None, ": must not be empty", id="null-item"),
+        pytest.param([], ": must be an object, not a list", id="wrong-type"),
+        pytest.param({"hostName": "a", "port": 0}, ".port: must be at least 1", id="bound"),
+        pytest.param(
+            {"hostname": "a"},
+            '.hostname: is not a known field; did you mean "hostName"?',
+            id="misspelt-is-not-also-missing",
+        ),
+        pytest.param(
+            {"hostName": "a", "ports": []},
+            ".ports: is not a known field; did you mean to indent it under settings?",
+            id="misplaced",
+        ),
+        pytest.param(
+            {"hostName": "a", "protocol": "tcp"},
+            '.protocol: "tcp" is none of TCP, UDP; did you mean "TCP"?',
+            id="choice",
+        ),
+    ],
+)
+def test_one_mistake_against_a_model_is_one_error(listener, error):
+    root = Field({"listeners": [listener]})
+    check_fields(root, TABLE)
+    assert list(map(str, root.findings)) == [f"listeners[0]{error}"]
+
+
+def test_a_table_takes_functions_and_its_own_report_of_unknown_keys():
+    root = Field({"count": 3, "labels": {"a": []}, "free": {"x": 1}, "other": 1})
+    check_fields(root, TABLE, unknown=lambda field: field.warn("is ignored"))
+    assert [(f.field, f.reason, f.level) for f in root.findings] == [
+        ("count", "Odd", "error"),
+        ("labels.a", Reason.INVALID, "error"),
+        ("other", "", "warning"),
+    ]
