@@ -1,18 +1,31 @@
-"""Reads the objects in YAML and JSON files, folders and standard input, as kubectl reads them."""
+"""The one reader of YAML and JSON files, folders and standard input. It agrees with kubectl."""
 
-import json
 import os
 import re
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
-from netctl.api.codec import Json
+import msgspec
+
 from netctl.base.errors import ConfigError
-from netctl.documents.parsing import Node, Unreadable, parse
+from netctl.documents.builder import Parsed, Unreadable
+from netctl.documents.parsing import parse
+
+__all__ = [
+    "Document",
+    "Fault",
+    "Unreadable",
+    "read_documents",
+    "read_objects",
+    "read_values",
+    "to_yaml",
+]
 
 MAX_BYTES = 64 << 20
+#: The rest of a file is not read once this many of its documents are no objects.
+MAX_FAULTS = 100
 STDIN = "<stdin>"
 
 _SUFFIXES = (".yaml", ".yml", ".json")
@@ -23,49 +36,49 @@ _STEP = re.compile(r'\[(\d+)\]|\["([^"]*)"\]|\.?([^.[]+)')
 _SPELT_OUT = re.compile(r"\\(?:x[0-9a-f]{2}|u[0-9a-f]{4}|[nrt])")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, slots=True)
 class Document:
-    """One object, with text for its `apiVersion` and `kind`. Aliases share parts: do not edit."""
+    """One object, with text for its `apiVersion` and `kind`, and its place in a file."""
 
     file: str
-    node: Node
-
-    @property
-    def obj(self) -> Json:
-        """The object."""
-        obj: Json = self.node.value
-        return obj
+    obj: dict[str, Any]
+    _line: int
+    _parsed: Parsed
 
     def line_of(self, path: str = "") -> int:
         """Find a field such as `spec.routes[0].to` or, if it is absent, the nearest above it."""
-        node, key = self.node, ""
+        value: Any = self.obj
+        line, key = self._line, ""
         path = _SPELT_OUT.sub(lambda match: match[0].encode().decode("unicode_escape"), path)
         for step in _STEP.finditer(path):
             index, bracketed, name = step.groups("")
+            lines = self._parsed.lines.get(id(value))
             rest = key + path[step.start() :].removeprefix(".")
-            if isinstance(node.parts, dict) and rest in node.parts:
-                return int(node.parts[rest].line)
-            if isinstance(node.parts, dict) and not index:
+            if isinstance(lines, dict) and rest in lines:
+                return int(lines[rest])
+            if isinstance(lines, dict) and not index:
                 key += bracketed or name
-                # A key may itself hold dots, as those of labels do.
-                node, key = (node.parts[key], "") if key in node.parts else (node, f"{key}.")
-            elif isinstance(node.parts, list) and index and int(index) < len(node.parts):
-                node = node.parts[int(index)]
+                if key in lines:
+                    value, line, key = value[key], lines[key], ""
+                else:
+                    key += "."  # a key may itself hold dots, as those of labels do
+            elif isinstance(lines, list) and index and int(index) < len(lines):
+                value, line = value[int(index)], lines[int(index)]
             else:
                 break
-        return node.line
+        return line
 
     def repeated_keys(self) -> Iterator[tuple[str, int]]:
         """Yield each field that is given more than once, and the line of the value that lost."""
-        pending = [("", self.node)]
+        pending: list[tuple[str, Any]] = [("", self.obj)] if self._parsed.repeats else []
         while pending:
-            path, node = pending.pop()
-            if node.replaces > 0:
-                yield path.removeprefix("."), node.replaces
-            if isinstance(node.parts, dict):
-                pending += ((f"{path}.{key[:256]}", part) for key, part in node.parts.items())
-            elif node.parts:
-                pending += ((f"{path}[{i}]", part) for i, part in enumerate(node.parts))
+            path, value = pending.pop()
+            if isinstance(value, dict):
+                for key, line in self._parsed.repeats.get(id(value), {}).items():
+                    yield f"{path}.{key[:256]}".removeprefix("."), line
+                pending += ((f"{path}.{key[:256]}", part) for key, part in value.items() if part)
+            elif isinstance(value, list):
+                pending += ((f"{path}[{i}]", part) for i, part in enumerate(value) if part)
 
 
 class Fault(NamedTuple):
@@ -76,9 +89,21 @@ class Fault(NamedTuple):
     cause: str
 
 
-def read_objects(paths: Iterable[str]) -> list[Json]:
+def read_values(data: bytes) -> list[Any]:
+    """Return each document of a file's contents that is not empty, or raise `Unreadable`."""
+    return [value for value in parse(data).values if value is not None]
+
+
+def to_yaml(values: Iterable[Any]) -> str:
+    """Spell JSON values as YAML documents that kubectl reads back unchanged."""
+    from netctl.documents.yaml_syntax import write_yaml
+
+    return write_yaml(msgspec.to_builtins(list(values)))
+
+
+def read_objects(paths: Iterable[str | os.PathLike[str]]) -> list[dict[str, Any]]:
     """Return every object at these paths, or raise a `ConfigError` for the first fault."""
-    documents, faults = read_documents(paths)
+    documents, faults = read_documents(os.fspath(path) for path in paths)
     for fault in faults:
         raise ConfigError(f"{fault.file}:{fault.line}: {fault.cause}")
     return [document.obj for document in documents]
@@ -128,36 +153,36 @@ def _walk(folder: str) -> Iterator[str]:
 
 
 def _read(path: str, named: bool) -> Iterator[Document | Fault]:
-    file = STDIN if path == "-" else path
+    file, faults = STDIN if path == "-" else path, 0
     try:
-        nodes = parse(_text(path))
+        parsed = parse(_contents(path))
     except Unreadable as error:
         yield Fault(file, error.line, str(error))
         return
-    for node in nodes:
+    for value, line in zip(parsed.values, parsed.lines[id(parsed.values)], strict=True):
         # A folder may hold other things too, such as a chart's values or a JSON patch.
-        meant = named or (isinstance(node.value, dict) and _resembles_object(node.value))
-        if meant and node.value is not None:
-            yield from _objects(file, node)
+        if value is None or not (named or _resembles_object(value)):
+            continue
+        for found in _objects(file, value, line, parsed):
+            faults += isinstance(found, Fault)
+            if isinstance(found, Fault) and faults > MAX_FAULTS:
+                yield found._replace(cause=f"not read from here on, after {MAX_FAULTS} faults")
+                return
+            yield found
 
 
-def _resembles_object(value: Json) -> bool:
-    return sum(key in value for key in (*_IDENTITY, "metadata", "items")) > 1
+def _resembles_object(value: Any) -> bool:
+    telling = (*_IDENTITY, "metadata", "items")
+    return isinstance(value, dict) and sum(key in value for key in telling) > 1
 
 
-def _text(path: str) -> str:
-    if path == "-":
-        if sys.stdin is None:
-            raise ConfigError(f"cannot read {STDIN}: it is closed")
-        data = _bounded(sys.stdin.buffer)
-    else:
+def _contents(path: str) -> bytearray:
+    if path != "-":
         with open(path, "rb") as file:
-            data = _bounded(file)
-    try:
-        return data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise Unreadable(line, "not UTF-8 text; save it as UTF-8") from None
+            return _bounded(file)
+    if sys.stdin is None:
+        raise ConfigError(f"cannot read {STDIN}: it is closed")
+    return _bounded(sys.stdin.buffer)
 
 
 def _bounded(stream: BinaryIO) -> bytearray:
@@ -170,23 +195,23 @@ def _bounded(stream: BinaryIO) -> bytearray:
     return data
 
 
-def _objects(file: str, node: Node) -> Iterator[Document | Fault]:
-    obj = node.value
+def _objects(file: str, obj: Any, line: int, parsed: Parsed) -> Iterator[Document | Fault]:
     if not isinstance(obj, dict):
         cause = "expected an object, with apiVersion and kind"
         advice = "; put several in the items of a `kind: List`" if isinstance(obj, list) else ""
-        yield Fault(file, node.line, cause + advice)
-    elif all(key in node.parts and node.parts[key].replaces > 0 for key in ("kind", "metadata")):
+        yield Fault(file, line, cause + advice)
+    elif parsed.repeats.get(id(obj), {}).keys() >= {"kind", "metadata"}:
         cause = "two objects run together, so the first would be lost; put a --- line between them"
-        yield Fault(file, node.parts["kind"].line, cause)
+        yield Fault(file, parsed.lines[id(obj)]["kind"], cause)
     elif str(obj.get("kind")).endswith("List") and isinstance(obj.get("items", ""), list | None):
-        # The API server leaves these out of the items of some typed lists.
-        implied = {"apiVersion": obj.get("apiVersion"), "kind": obj["kind"].removesuffix("List")}
-        for item in node.parts["items"].parts or ():
-            if implied["kind"] and isinstance(item.value, dict):
-                item.value = implied | item.value
-            yield from _objects(file, item)
+        items, kind = obj["items"] or [], obj["kind"].removesuffix("List")
+        for item, item_line in zip(items, parsed.lines[id(items)] if items else (), strict=True):
+            # The API server leaves these out of the items of some typed lists.
+            if kind and isinstance(item, dict):
+                item.setdefault("apiVersion", obj.get("apiVersion"))
+                item.setdefault("kind", kind)
+            yield from _objects(file, item, item_line, parsed)
     elif lacking := [key for key in _IDENTITY if not (obj.get(key) and type(obj[key]) is str)]:
-        yield Fault(file, node.line, f"the object needs text for {' and '.join(lacking)}")
+        yield Fault(file, line, f"the object needs text for {' and '.join(lacking)}")
     else:
-        yield Document(file, node)
+        yield Document(file, obj, line, parsed)

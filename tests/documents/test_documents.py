@@ -10,8 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from netctl import ConfigError, documents
-from netctl.documents import read_documents, read_objects
-from netctl.documents.parsing import MAX_DEPTH, Unreadable, parse
+from netctl.documents import Unreadable, builder, read_documents, read_objects, read_values, to_yaml
 
 HEAD = "apiVersion: example.com/v1\nkind: Thing\nmetadata: {name: a}\n"
 THING = {"apiVersion": "example.com/v1", "kind": "Thing", "metadata": {"name": "a"}}
@@ -102,7 +101,7 @@ FAULTS = {
     "no-kind": ("\napiVersion: v1\nkind: [hunter2]", 2, "needs text for kind"),
     "deep-yaml": ("a: " + "[" * 1_000_000, 1, "limit of 100 levels"),
     "deep-blocks": ("- " * 1_000_000, 1, "limit of 100 levels"),
-    "deep-json": ('{"a":' * 1_000_000, 1, "limit of 100 levels"),
+    "deep-json": ('{"a":' * 900_000, 1, "limit of 100 levels"),
     "deep-by-alias": (f"a: &a {'[' * 60}{']' * 60}\nb: {'[' * 60}*a{']' * 60}", 2, "100 levels"),
     "many-aliases": (bomb(30), 7, "aliases expand"),
     "long-aliases": (bomb(2, "x" * 100_000), 3, "aliases expand"),
@@ -119,11 +118,57 @@ def test_a_fault_has_a_line_and_a_cause_but_no_value(saved, content, line, cause
 
 
 def test_the_limits_themselves_are_allowed(saved, monkeypatch):
-    assert parse("[" * MAX_DEPTH + "]" * MAX_DEPTH)[0].height == MAX_DEPTH
+    deepest = b"[" * builder.MAX_DEPTH + b"]" * builder.MAX_DEPTH
+    assert read_values(deepest) == [json.loads(deepest)]
     monkeypatch.setattr(documents, "MAX_BYTES", len(HEAD))
     assert read_objects([saved(HEAD)]) == [THING]
     with pytest.raises(ConfigError, match="larger than the limit"):
         read_objects([saved(HEAD + "\n")])
+
+
+DENSE = {
+    "json-lists": "[" + "[]," * 1000 + "[]]",
+    "json-nested": "[" + "[[[[[0]]]]]," * 200 + "0]",
+    "json-stream": "{}" * 1001,
+    "flow-mappings": "a: [" + "{}," * 1000 + "]",
+    "block-nulls": "-\n" * 1000,
+    "documents": "---\n" * 1001,
+    "aliases": "a: &a [" + "0," * 100 + "]\nb: [" + "*a," * 10 + "]",
+}
+
+
+@pytest.mark.parametrize("text", DENSE.values(), ids=DENSE)
+def test_a_file_of_little_but_punctuation_is_refused(monkeypatch, text):
+    monkeypatch.setattr(builder, "MAX_VALUES", 1000)
+    with pytest.raises(Unreadable, match="more than the limit"):
+        read_values(text.encode())
+
+
+def test_a_large_file_may_hold_more_values_and_commas_in_text_are_none(monkeypatch):
+    monkeypatch.setattr(builder, "MAX_VALUES", 1000)
+    for value in ([THING] * 2000, ["," * 5000]):
+        assert read_values(json.dumps(value).encode()) == [value]
+
+
+def test_a_file_of_faults_is_given_up(saved):
+    _, faults = read_documents([saved("--- text\n" * 1000)])
+    assert len(faults) == documents.MAX_FAULTS + 1
+    assert faults[-1][1:] == (101, "not read from here on, after 100 faults")
+
+
+def test_an_alias_is_a_copy():
+    [value] = read_values(b"a: &a {list: [1]}\nb: *a\nc: {<<: *a}")
+    value["a"]["list"].clear()
+    assert value["b"] == value["c"] == {"list": [1]}
+
+
+def test_what_is_written_is_read_back_by_us_and_by_kubectl(saved, control_plane):
+    shared = {"text": "two\nlines é"}
+    obj = THING | {"values": [*VALUES, shared, shared, 1, 1.5, True]}
+    path = saved(to_yaml([obj]))
+    theirs = json.loads(control_plane.kubectl("label", "--local", "-f", path, "a=b", "-ojson"))
+    assert theirs["values"] == obj["values"]
+    assert read_objects([path]) == [obj]
 
 
 def test_a_folder_is_read_in_order_once_and_without_its_other_files(saved, tmp_path):
@@ -176,7 +221,7 @@ json_values = st.recursive(
 @settings(max_examples=60)
 @given(json_values, st.booleans())
 def test_json_comes_back_as_it_was(value, escaped):
-    assert parse(json.dumps([value], ensure_ascii=escaped))[0].value == [value]
+    assert read_values(json.dumps([value], ensure_ascii=escaped).encode()) == [[value]]
 
 
 PIECES = [*"{}[]:,-?&*!|>'\"\\#%\n\t a1", "<<", ": ", "---\n", "&a ", "*a", "!!int ", "!%ff "]
@@ -186,7 +231,7 @@ PIECES = [*"{}[]:,-?&*!|>'\"\\#%\n\t a1", "<<", ": ", "---\n", "&a ", "*a", "!!i
 @given(st.lists(st.sampled_from(PIECES)).map("".join))
 def test_any_text_gives_json_values_or_a_line(text):
     try:
-        values = [node.value for node in parse(text)]
+        values = read_values(text.encode())
     except Unreadable as error:
         assert 1 <= error.line <= text.count("\n") + 2  # noqa: PT017
     else:
