@@ -50,3 +50,48 @@ def test_wrong_labels_fail_their_caller_and_not_the_scrape():
     with pytest.raises(ValueError, match="has the labels"):
         registry.gauge("g", "G.", ["x"]).labels("a", "b")
     assert registry.render() == b"# HELP g G.\n# TYPE g gauge\n"
+
+
+def test_recording_as_in_prometheus_client():
+    registry = Registry()
+    runs = registry.counter("runs", "Runs.", ["code", "verb"])
+    runs.labels(200, "GET").inc()
+    runs.labels(verb="GET", code="200").inc(2)
+    depth = registry.gauge("depth", "Depth.")
+    depth.set(5)
+    depth.inc(-1)
+    depth.dec()
+    seconds = registry.histogram("seconds", "Time.")
+    seconds.observe(0.3)
+    with seconds.time():
+        pass
+    assert registry.value("runs_total", code="200", verb="GET") == 3
+    assert registry.value("depth") == 3
+    assert registry.value("seconds_count") == 2
+    with pytest.raises(ValueError, match="only go up"):
+        runs.labels(200, "GET").inc(-1)
+    runs.remove(200, "GET")
+    assert registry.value("runs_total", code="200", verb="GET") is None
+
+
+@pytest.mark.parametrize(
+    ("declare", "cause"),
+    [
+        pytest.param(lambda r: r.counter("my-runs", ""), "name of a metric", id="dash"),
+        pytest.param(lambda r: r.counter("", ""), "name of a metric", id="empty"),
+        pytest.param(lambda r: r.gauge("g", "", ["a.b"]), "cannot be a label", id="label"),
+        pytest.param(lambda r: r.gauge("g", "", ["__a"]), "cannot be a label", id="reserved"),
+        pytest.param(lambda r: r.gauge("g", "", ["a", "a"]), "distinct", id="twice"),
+        pytest.param(lambda r: r.gauge("g", "", "kind"), "a list", id="text-for-a-list"),
+        pytest.param(lambda r: r.histogram("h", "", ["le"]), "buckets", id="le"),
+        pytest.param(lambda r: r.histogram("h", "", [], [2, 1]), "increase", id="bounds"),
+        pytest.param(lambda r: r.gauge("taken", ""), "clashes", id="other-type"),
+        pytest.param(lambda r: r.gauge("taken_sum", ""), "clashes", id="a-histograms-sample"),
+        pytest.param(lambda r: r.histogram("taken", "", ["a"]), "clashes", id="other-labels"),
+    ],
+)
+def test_a_bad_declaration_is_refused(declare, cause):
+    registry = Registry()
+    registry.histogram("taken", "")
+    with pytest.raises(ValueError, match=cause):
+        declare(registry)
