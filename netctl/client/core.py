@@ -4,18 +4,18 @@ import asyncio
 import contextlib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Generic, Literal, Self, TypeVar
+from typing import Any, Generic, Literal, Self, TypeVar
 
 import msgspec
 
-from netctl.api.kinds import KindLike, as_kind, kind_of, read_meta
+from netctl.api.kinds import Kind, KindLike, as_kind, kind_of, read_meta
 from netctl.api.model import ObjectMeta
 from netctl.base.clock import REAL_CLOCK, Clock
 from netctl.base.metrics import Registry
 from netctl.client import lists
 from netctl.client.config import Config, load_config
-from netctl.client.discovery import Discovery
-from netctl.client.errors import ApiError, OutcomeUnknown
+from netctl.client.discovery import ApiResource, Discovery
+from netctl.client.errors import ApiError, NotFound, OutcomeUnknown, is_bare_404
 from netctl.client.http.transport import Transport, TransportSettings
 from netctl.client.targets import Target
 from netctl.client.writes import Write, write_guard
@@ -51,6 +51,7 @@ class ClientCore:
         self._manager, self._metrics, self._clock = field_manager, metrics, clock
         self._listeners: list[Callable[[Write], None]] = []
         self._on_write: Callable[[Write], None] | None = None
+        self._dry_run = False
 
     async def __aenter__(self) -> Self:
         config = self._config or await asyncio.to_thread(load_config)
@@ -98,11 +99,32 @@ class ClientCore:
         resource = await self.discovery.resolve(kind)
         if status and not resource.has_status:
             # If its CRD has gained the subresource, a write to the object would be ignored.
-            self.discovery.forget(kind)
-            resource = await self.discovery.resolve(kind)
+            resource = await self.discovery.refresh(kind, resource)
         if meta.namespace and not resource.namespaced:
             meta = msgspec.structs.replace(meta, namespace="")
         return Target(kind, resource, meta)
+
+    async def _moved(self, kind: Kind[Any], old: ApiResource, error: ApiError) -> ApiResource:
+        """After a failed request, return the kind's new place, where it is worth sending again.
+
+        Raises `KindNotServed` if the kind has gone, and `error` if it has not moved.
+        """
+        if is_bare_404(error):
+            new = await self.discovery.refresh(kind, old)
+            if new.root != old.root and (new.plural, new.namespaced) == (
+                old.plural,
+                old.namespaced,
+            ):
+                return new
+        raise error
+
+    async def _read(self, target: Target[Any], accept: str = lists.JSON) -> bytes:
+        """Return the object's JSON as the server has it now."""
+        try:
+            return await self.transport.request("GET", target.path(), accept=accept)
+        except ApiError as error:
+            moved = target._replace(resource=await self._moved(target.kind, target.resource, error))
+        return await self.transport.request("GET", moved.path(), accept=accept)
 
     async def _store(
         self, target: Target[T], method: str, path: str, body: object, media: str, **params: str
@@ -120,6 +142,41 @@ class ClientCore:
         body: object,
         media: str = lists.JSON,
         params: Mapping[str, str] | None = None,
+    ) -> bytes:
+        """Send a write, once more if the kind has moved to another version."""
+        old = target.resource
+        try:
+            return await self._send_once(target, method, path, body, media, params)
+        except NotFound:
+            await self._require_subresource(target, path)
+            raise
+        except ApiError as error:
+            new = await self._moved(target.kind, old, error)
+        if isinstance(body, dict) and body.get("apiVersion") == old.api_version:
+            body = body | {"apiVersion": new.api_version}
+        path = new.root + path.removeprefix(old.root)
+        return await self._send_once(target, method, path, body, media, params)
+
+    async def _require_subresource(self, target: Target[Any], path: str) -> None:
+        """Raise if a NotFound at `path` came of a subresource that the kind has lost.
+
+        For a custom resource the server words that just as if the object were missing.
+        """
+        old = target.resource
+        subresource = path.rpartition("/")[2]
+        if subresource in old.subresources and target.meta.name and path != target.path():
+            new = await self.discovery.refresh(target.kind, old)
+            if subresource not in new.subresources:
+                raise ApiError(404, "", f"{old.name} no longer has the subresource {subresource}")
+
+    async def _send_once(
+        self,
+        target: Target[T],
+        method: str,
+        path: str,
+        body: object,
+        media: str,
+        params: Mapping[str, str] | None,
     ) -> bytes:
         try:
             return await self.transport.request(

@@ -1,17 +1,25 @@
 """The verbs that delete."""
 
 import re
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 import msgspec
 
 from netctl.api.codec import Json
 from netctl.client.core import ClientCore
-from netctl.client.errors import Conflict, NotFound
+from netctl.client.errors import ApiError, Conflict, NotFound
+from netctl.client.targets import Target
 
 T = TypeVar("T")
 
 _OTHER_UID = re.compile("UID in (the )?precondition")  # the server has both wordings
+
+
+def proves_gone(error: ApiError, target: Target[Any]) -> bool:
+    """Say whether a failure proves that the target is absent, or that a namesake has its name."""
+    if isinstance(error, NotFound):
+        return error.is_about(target.resource.plural, target.meta.name)
+    return isinstance(error, Conflict) and bool(_OTHER_UID.search(error.message))
 
 
 class Deletes(ClientCore):
@@ -30,8 +38,8 @@ class Deletes(ClientCore):
             options["preconditions"] = {"uid": target.meta.uid}
         try:
             reply = msgspec.json.decode(await self._send(target, "DELETE", target.path(), options))
-        except (NotFound, Conflict) as error:
-            if isinstance(error, Conflict) and not _OTHER_UID.search(error.message):
+        except ApiError as error:
+            if not proves_gone(error, target):
                 raise
             if target.meta.uid:
                 self._report(target, "deleted", target.meta)

@@ -4,7 +4,7 @@ import asyncio
 import difflib
 from collections import defaultdict
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import quote
 
 import msgspec
@@ -12,12 +12,25 @@ import msgspec
 from netctl.api.kinds import Kind
 from netctl.base.errors import NetctlError
 from netctl.base.text import quoted
-from netctl.client.errors import NotFound
+from netctl.client.errors import ApiError, Unreachable
 from netctl.client.http.transport import Transport
+
+T = TypeVar("T")
+
+# After a CRD changes, the server's list of versions lags behind what it serves for a moment.
+_WAITS_FOR_AGREEMENT = (0.1, 0.5)
 
 
 class KindNotServed(NetctlError):
-    """The API server has no such kind, usually because its CRD is not installed."""
+    """The API server's discovery lacks the kind, usually because its CRD is not installed.
+
+    `served_as` is another API version that has the kind, so that its objects may well exist. It is
+    empty if the kind is absent in every version.
+    """
+
+    def __init__(self, message: str, served_as: str = "") -> None:
+        super().__init__(message)
+        self.served_as = served_as
 
 
 @dataclass(frozen=True)
@@ -32,6 +45,7 @@ class ApiResource:
     #: As RBAC and kubectl name it, in any version: `deployments.apps`.
     name: str
     root: str
+    subresources: frozenset[str] = frozenset()
 
     def path(self, namespace: str = "", name: str | None = None) -> str:
         """Return the URL path of the collection or, given a name, of one object."""
@@ -48,8 +62,33 @@ class ApiResource:
             raise ValueError(f"{self.kind} is namespaced: say which namespace")
 
 
+class _Entry(msgspec.Struct):
+    name: str
+    kind: str
+    namespaced: bool
+
+
+class _ResourceList(msgspec.Struct, rename="camel"):
+    group_version: str
+    resources: list[_Entry] | None = None
+
+
+class _Version(msgspec.Struct, rename="camel"):
+    group_version: str
+
+
+class _Group(msgspec.Struct, rename="camel"):
+    name: str
+    versions: list[_Version] | None
+    preferred_version: _Version | None = None
+
+
+class _GroupList(msgspec.Struct):
+    groups: list[_Group]
+
+
 class Discovery:
-    """Remembers what it has found, and asks again before calling a kind unknown."""
+    """Remembers what it has found. Only a successful answer that lacks a kind makes it unknown."""
 
     def __init__(self, transport: Transport) -> None:
         self._transport = transport
@@ -57,13 +96,24 @@ class Discovery:
         self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def resolve(self, kind: Kind[Any], *, retry: bool = True) -> ApiResource:
-        """Find a kind, or raise `KindNotServed` with what the server has in its place."""
+        """Find a kind, or raise `KindNotServed`. Any other error leaves the question open."""
+        known = self._known.get((kind.api_version, kind.name))
+        return known or await self.refresh(kind, None, retry=retry)
+
+    async def refresh(
+        self, kind: Kind[Any], stale: ApiResource | None, *, retry: bool = True
+    ) -> ApiResource:
+        """Like `resolve`, when `stale` is in doubt. Callers with the same doubt share an answer."""
         key = kind.api_version, kind.name
-        if key not in self._known:
-            async with self._locks[kind.api_version]:
-                if key not in self._known:
-                    self._known[key] = await self._find(kind, retry)
-        return self._known[key]
+        async with self._locks[kind.api_version]:
+            known = self._known.get(key)
+            if known is None or known is stale:
+                try:
+                    known = self._known[key] = await self._find(kind, retry)
+                except KindNotServed:
+                    self.forget(kind)
+                    raise
+            return known
 
     def api_version(self, kind: Kind[Any]) -> str:
         """Return the kind's API version, with a `*` filled in if it has been resolved."""
@@ -74,49 +124,92 @@ class Discovery:
         self._known.pop((kind.api_version, kind.name), None)
 
     async def _find(self, kind: Kind[Any], retry: bool) -> ApiResource:
-        served = {} if kind.version == "*" else await self._kinds(kind.api_version, retry)
-        if kind.name in served:
-            return served[kind.name]
+        served: dict[str, ApiResource] | None = None
+        if kind.version != "*":
+            served = await self._kinds(kind.api_version, retry)
+            if served and kind.name in served:
+                return served[kind.name]
+        other = await self._in_any_version(kind, retry)
+        if other and (kind.version == "*" or other.api_version == kind.api_version):
+            return other
         advice = "install its CRD, or correct the model's api_version and kind"
-        if close := difflib.get_close_matches(kind.name, served, 1, 0.8):
+        if other:
+            advice = f'it has that kind as api_version="{other.api_version}"'
+        elif close := difflib.get_close_matches(kind.name, served or (), 1, 0.8):
             advice = f'did you mean kind="{close[0]}"?'
-        group = await self._get(f"/apis/{_segment(kind.group)}", retry) if kind.group else {}
-        preferred = group.get("preferredVersion")
-        for version in sorted(group.get("versions") or (), key=lambda found: found != preferred):
-            if other := (await self._kinds(version["groupVersion"], retry)).get(kind.name):
-                if kind.version in ("*", version["version"]):
-                    return other
-                advice = f'it has that kind as api_version="{other.api_version}"'
-                break
-        raise KindNotServed(f"the API server does not serve {kind}: {advice}")
+        message = f"the API server does not serve {kind}: {advice}"
+        raise KindNotServed(message, other.api_version if other else "")
 
-    async def _kinds(self, api_version: str, retry: bool) -> dict[str, ApiResource]:
+    async def _in_any_version(self, kind: Kind[Any], retry: bool) -> ApiResource | None:
+        """Look in each version that the server lists: the kind's own, then the preferred one."""
+        waits = list(_WAITS_FOR_AGREEMENT)
+        while True:
+            versions = await self._versions(kind.group, retry)
+            for version in sorted(versions, key=lambda listed: listed != kind.api_version):
+                served = await self._kinds(version, retry)
+                if served is None:
+                    break
+                if kind.name in served:
+                    return served[kind.name]
+            else:
+                return None
+            if not waits:
+                raise ApiError(404, "", f"the API server lists {version}, but does not describe it")
+            await asyncio.sleep(waits.pop(0))
+
+    async def _versions(self, name: str, retry: bool) -> list[str]:
+        if not name:
+            return ["v1"]
+        group = await self._get_unless_404(f"/apis/{_segment(name)}", _Group, retry)
+        if group is None:
+            groups = (await self._get("/apis", _GroupList, retry)).groups
+            group = next((listed for listed in groups if listed.name == name), _Group(name, []))
+        versions = sorted(group.versions or (), key=lambda found: found != group.preferred_version)
+        return [version.group_version for version in versions]
+
+    async def _kinds(self, api_version: str, retry: bool) -> dict[str, ApiResource] | None:
+        """Return the kinds of one version by name, or None after a 404, which proves nothing."""
         group, _, version = api_version.rpartition("/")
         root = (f"/apis/{_segment(group)}/" if group else "/api/") + _segment(version)
-        entries = (await self._get(root, retry)).get("resources") or ()
-        names = {entry["name"] for entry in entries}
+        answer = await self._get_unless_404(root, _ResourceList, retry)
+        if answer is None:
+            return None
+        subresources: dict[str, set[str]] = defaultdict(set)
+        for entry in answer.resources or ():
+            plural, _, subresource = entry.name.partition("/")
+            if subresource:
+                subresources[plural].add(subresource)
         served = {
-            entry["kind"]: ApiResource(
+            entry.kind: ApiResource(
                 api_version=api_version,
-                kind=entry["kind"],
-                plural=entry["name"],
-                namespaced=entry["namespaced"],
-                has_status=f"{entry['name']}/status" in names,
-                name=f"{entry['name']}.{group}".removesuffix("."),
+                kind=entry.kind,
+                plural=entry.name,
+                namespaced=entry.namespaced,
+                has_status="status" in subresources[entry.name],
+                name=f"{entry.name}.{group}".removesuffix("."),
                 root=root,
+                subresources=frozenset(subresources[entry.name]),
             )
-            for entry in entries
-            if "/" not in entry["name"]
+            for entry in answer.resources or ()
+            if "/" not in entry.name
         }
         self._known.update({(api_version, name): found for name, found in served.items()})
         return served
 
-    async def _get(self, path: str, retry: bool) -> dict[str, Any]:
+    async def _get_unless_404(self, path: str, model: type[T], retry: bool) -> T | None:
         try:
-            body = await self._transport.request("GET", path, retry=retry)
-        except NotFound:
-            return {}
-        return msgspec.json.decode(body, type=dict[str, Any])
+            return await self._get(path, model, retry)
+        except ApiError as error:
+            if error.code != 404:
+                raise
+            return None
+
+    async def _get(self, path: str, model: type[T], retry: bool) -> T:
+        body = await self._transport.request("GET", path, retry=retry)
+        try:
+            return msgspec.json.decode(body, type=model)
+        except msgspec.DecodeError:
+            raise Unreachable(f"GET {path}: the answer is not the API server's discovery") from None
 
 
 def is_segment(name: str) -> bool:

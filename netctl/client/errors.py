@@ -61,7 +61,19 @@ class ApiError(NetctlError):
 
 
 class NotFound(ApiError):
-    """The object does not exist, or its kind is not served."""
+    """The API server itself says that an object does not exist.
+
+    That object may be another than the one asked for, such as its namespace: see `is_about`. Any
+    other 404, as from a proxy or for a version that is not served, is a plain `ApiError`.
+    """
+
+    #: What is missing, such as `configmaps` and `settings`.
+    plural = ""
+    name = ""
+
+    def is_about(self, plural: str, name: str) -> bool:
+        """Say whether this proves that the object of this resource and name is absent."""
+        return (self.plural, self.name) == (plural, name)
 
 
 class AlreadyExists(ApiError):
@@ -109,6 +121,7 @@ class ResourceVersionTooLarge(ServerTimeout):
 
 
 class _Details(msgspec.Struct, rename="camel"):
+    name: str = ""
     kind: str = ""
     causes: list[Cause] | None = None
     retry_after_seconds: float | None = None
@@ -130,7 +143,6 @@ _BY_REASON: dict[str, type[ApiError]] = {
 _BY_CODE: dict[int, type[ApiError]] = {
     401: Unauthorized,
     403: Forbidden,
-    404: NotFound,
     409: Conflict,
     410: Gone,
     422: Invalid,
@@ -174,4 +186,19 @@ def error_from_status(code: int, body: bytes, *, secret: bool = False) -> ApiErr
         ]
         found = "; ".join(f"{cause.field}: {cause.message}" for cause in causes)
         message = f"the write to a Secret was rejected: {found or _WITHHELD}"
+    if code == 404 and _names_a_missing_object(status, details):
+        missing = NotFound(code, status.reason, message, causes)
+        missing.plural, missing.name = details.kind, details.name
+        return missing
     return kind(code, status.reason, message, causes, details.retry_after_seconds)
+
+
+def is_bare_404(error: BaseException) -> bool:
+    """Say whether this is a 404 that names no object, and so proves nothing."""
+    return isinstance(error, ApiError) and error.code == 404 and not isinstance(error, NotFound)
+
+
+def _names_a_missing_object(status: _Status, details: _Details) -> bool:
+    # The server also passes on the 404s of webhooks, kubelets and unknown paths, in these words.
+    passed_on = status.message.startswith(("admission webhook ", "the server could not find "))
+    return status.reason == "NotFound" and bool(details.name and details.kind) and not passed_on

@@ -53,7 +53,34 @@ def test_a_message_is_shown_on_one_bounded_line():
 
 @given(st.binary() | st.text().map(lambda text: json.dumps({"details": text}).encode()))
 def test_any_body_gives_an_error(body):
-    assert isinstance(error_from_status(404, body), errors.NotFound)
+    assert errors.is_bare_404(error_from_status(404, body))
+
+
+@pytest.mark.parametrize(
+    ("message", "details", "proof"),
+    [
+        pytest.param('pods "a" not found', {"kind": "pods", "name": "a"}, True, id="the-object"),
+        pytest.param("not found", {"kind": "pods", "name": "b"}, False, id="another-name"),
+        pytest.param("not found", {"kind": "namespaces", "name": "a"}, False, id="its-namespace"),
+        pytest.param("not found", {}, False, id="no-object"),
+        pytest.param(
+            'admission webhook "w" denied the request: pods "a" not found',
+            {"kind": "pods", "name": "a"},
+            False,
+            id="a-webhook",
+        ),
+        pytest.param(
+            "the server could not find the requested resource (get pods a)",
+            {"kind": "pods", "name": "a"},
+            False,
+            id="a-server-behind",
+        ),
+    ],
+)
+def test_only_the_servers_own_word_on_the_object_proves_absence(message, details, proof):
+    status = {"reason": "NotFound", "message": message, "details": details}
+    error = error_from_status(404, json.dumps(status).encode())
+    assert (isinstance(error, errors.NotFound) and error.is_about("pods", "a")) is proof
 
 
 async def test_the_servers_errors_can_be_told_apart(control_plane, connect, namespace):

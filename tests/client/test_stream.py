@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from netctl.client.errors import NotFound, Silent, Unreachable
+from netctl.client.errors import ApiError, Silent, Unreachable
 from netctl.client.http.lines import LineSplitter
 from netctl.testing import FakeClock
 from tests.support import transports
@@ -64,7 +64,7 @@ async def test_events_arrive_until_a_clean_close(control_plane, namespace, relay
 
 
 async def test_a_refusal_is_raised_on_entry(transport):
-    with pytest.raises(NotFound):
+    with pytest.raises(ApiError, match="404"):
         async with transport.stream("/apis/absent.example/v1/things", params={"watch": "1"}):
             pass
 
