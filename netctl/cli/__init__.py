@@ -37,6 +37,8 @@ def _dispatch(words: list[str]) -> int:
         if words[:1] == [name]:  # only the chosen command pays for its imports
             module = importlib.import_module(f"netctl.cli.{name}")
             module.add_flags(command)
+            if add_plugin_flags := getattr(module, "add_plugin_flags", None):
+                add_plugin_flags(command, words[1:])  # the words say which plugins are chosen
             command.set_defaults(run=module.run)
     args = parser.parse_args(words)
     return int(args.run(args))
