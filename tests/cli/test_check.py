@@ -294,7 +294,7 @@ def test_a_cluster_that_exists(check, cloud, monkeypatch, labels, findings, skip
 
 
 def test_a_hanging_cloud_is_a_skip(check, gce, cloud, monkeypatch):
-    monkeypatch.setattr("netctl.cli.check.cloud._PATIENCE", 0.05)
+    monkeypatch.setattr("netctl.cli.check.cloud._TIMEOUT", 0.05)
     gce.hang = True
     [note] = check(manifests.sample(), *cloud)["skipped"]
     assert "no answer within" in note["message"]

@@ -23,13 +23,13 @@ def run(args: argparse.Namespace) -> int:
     """Return 1 if there is a finding, else 0."""
     import asyncio
 
-    from netctl.cli.check.judging import judge
+    from netctl.cli.check.dispatch import check
     from netctl.cli.output import emit, silence_logs
     from netctl.cloud import load_gce_config
     from netctl.documents import read_documents
 
     silence_logs()
     config = None if args.cloud_config is None else load_gce_config(args.cloud_config)
-    report = asyncio.run(judge(*read_documents(args.filename), config))
+    report = asyncio.run(check(*read_documents(args.filename), config))
     emit(report.as_json() if args.output else report.as_text())
     return int(bool(report.findings))

@@ -9,8 +9,8 @@ from netctl.cloud import CloudError, Failure, Gce, GceConfig, NetworkCache
 T = TypeVar("T")
 
 _AT_ONCE = 8
-_PATIENCE = 30
-# These would meet every other read too, each after its own wait.
+_TIMEOUT = 30
+# After one of these, every other read would fail too, each after its own retries.
 _GENERAL = (Failure.UNAVAILABLE, Failure.UNAUTHENTICATED)
 
 
@@ -24,24 +24,24 @@ NO_CLOUD = Unasked("the checks that read the cloud need --cloud-config")
 
 
 class Cloud:
-    """Only ever reads. Close it when done."""
+    """Read-only access to Google Cloud. Close it when done."""
 
     def __init__(self, config: GceConfig) -> None:
         self._gce = Gce(config)
         self.networks, self.provisioner = NetworkCache(self._gce.networks), self._gce.provisioner
-        self._turns = asyncio.Semaphore(_AT_ONCE)
+        self._slots = asyncio.Semaphore(_AT_ONCE)
         self._down: Unasked | None = None
 
     async def ask(self, read: Callable[[], Awaitable[T]]) -> T | Unasked:
         """Make a read. Once the cloud has proved to be down, answer at once without it."""
-        async with self._turns:
+        async with self._slots:
             if self._down:
                 return self._down
             try:
-                async with asyncio.timeout(_PATIENCE):
+                async with asyncio.timeout(_TIMEOUT):
                     return await read()
             except TimeoutError:
-                self._down = Unasked(f"the cloud cannot be read: no answer within {_PATIENCE} s")
+                self._down = Unasked(f"the cloud cannot be read: no answer within {_TIMEOUT} s")
                 return self._down
             except CloudError as error:
                 failed = Unasked(f"the cloud cannot be read: {error}")

@@ -2,18 +2,21 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from netctl.admission import Findings
+from netctl.api.validation.findings import Finding
 from netctl.base.text import printable
 from netctl.cli.output import counted
 from netctl.documents import Document, Fault
 
+#: With this many errors, no further object is checked.
+MAX_ERRORS = 10_000
 _MAX_NAME = 256
 
 
 class Note(NamedTuple):
-    """A finding, a warning or a skipped check. One about a whole file names no object."""
+    """A finding with its place in the files. One about a whole file names no object."""
 
     file: str
     line: int
@@ -34,7 +37,7 @@ class Note(NamedTuple):
 
 
 class Report:
-    """Only `findings` are failures."""
+    """What a check has to say. Only `findings`, the errors, make it fail."""
 
     def __init__(self, documents: list[Document], faults: list[Fault]) -> None:
         self.findings = [
@@ -42,9 +45,19 @@ class Report:
         ]
         self.warnings: list[Note] = []
         self.skipped: list[Note] = []
+        #: The changes that applying the files would cause, in order.
+        self.planned: list[Note] = []
         #: The documents that some rule has looked at.
         self.checked: set[Document] = set()
         self._total = len(documents)
+
+    def until_full(self, documents: Iterable[Document]) -> Iterator[Document]:
+        """Yield documents to check, and stop once there are `MAX_ERRORS` errors."""
+        for document in documents:
+            if len(self.findings) >= MAX_ERRORS:
+                self.skip(document, "", f"checking stopped after {MAX_ERRORS:,} errors")
+                return
+            yield document
 
     def find(self, document: Document, field: str, reason: str, message: str) -> None:
         """Record something that a cluster or a controller would refuse."""
@@ -58,20 +71,21 @@ class Report:
         """Record a check that could not be made."""
         self.skipped.append(_note(document, field, "", message))
 
-    def take(self, document: Document, found: Findings) -> None:
-        """Record all that a validator has found."""
-        for error in found.errors:
-            self.find(document, error.field, error.reason.value, error.message)
-        for record, texts in ((self.warn, found.warnings), (self.skip, found.skipped)):
-            for text in texts:
-                field, colon, message = text.partition(": ")
-                located = colon and " " not in field
-                record(document, field if located else "", message if located else text)
+    def plan(self, document: Document, field: str, message: str) -> None:
+        """Record the next change that applying the files would cause."""
+        self.planned.append(_note(document, field, "", message))
+
+    def add(self, document: Document, *found: Finding | None) -> None:
+        """Record what rules have found, each at its own level. None stands for no finding."""
+        by_level = {"error": self.findings, "warning": self.warnings, "skipped": self.skipped}
+        for field, reason, message, level in filter(None, found):
+            by_level[level].append(_note(document, field, str(reason), message))
 
     def as_json(self) -> str:
         """Give every note, by file and line."""
         lists = {"findings": self.findings, "warnings": self.warnings, "skipped": self.skipped}
         notes = {key: [note._asdict() for note in _in_order(of)] for key, of in lists.items()}
+        notes["plan"] = [note._asdict() for note in self.planned]
         counts = {"checked": len(self.checked), "passedOver": self._total - len(self.checked)}
         return json.dumps(notes | counts, indent=2) + "\n"
 
@@ -86,7 +100,9 @@ class Report:
         ]
         lines += (note.text("warning") for note in _in_order(self.warnings))
         lines += (note.text("error") for note in _in_order(self.findings))
+        lines += (note.text("plan") for note in self.planned)
         sums = [counted(len(self.findings), "finding")]
+        sums += [counted(len(self.planned), "planned change")] if self.planned else []
         sums += [counted(len(self.warnings), "warning")] if self.warnings else []
         sums += [f"{counted(len(self.skipped), 'check')} skipped"] if self.skipped else []
         summary = f"Checked {counted(len(self.checked), 'object')}: {', '.join(sums)}."

@@ -4,7 +4,7 @@ from itertools import islice
 
 from netctl import webhooks
 from netctl.admission import KnownObjects
-from netctl.api.validation.fields import MAX_FINDINGS
+from netctl.api.validation.findings import MAX_FINDINGS
 from netctl.cli.check.cloud import Cloud
 from netctl.cli.check.networks import check_networks
 from netctl.cli.check.report import Report, names_of
@@ -12,9 +12,9 @@ from netctl.cloud import GceConfig
 from netctl.documents import Document, Fault
 
 
-async def judge(documents: list[Document], faults: list[Fault], config: GceConfig | None) -> Report:
-    """Judge each object as if it were being created. Only with a `config` is the cloud read."""
-    report, cloud = Report(documents, faults), Cloud(config) if config else None
+async def check(documents: list[Document], faults: list[Fault], gce: GceConfig | None) -> Report:
+    """Check each object. Only with `gce` is the cloud read."""
+    report, cloud = Report(documents, faults), Cloud(gce) if gce else None
     try:
         await check_networks(documents, cloud, report)
         if any("cluster.x-k8s.io/" in document.obj["apiVersion"] for document in documents):
@@ -25,10 +25,10 @@ async def judge(documents: list[Document], faults: list[Fault], config: GceConfi
         if cloud:
             await cloud.close()
     known = KnownObjects(document.obj for document in documents)
-    for document in documents:
-        if found := await webhooks.check(document.obj, known):
+    for document in report.until_full(documents):
+        if (found := await webhooks.check(document.obj, known)) is not None:
             report.checked.add(document)
-            report.take(document, found)
+            report.add(document, *found)
     _warn_of_repeats(documents, report)
     return report
 
@@ -36,7 +36,7 @@ async def judge(documents: list[Document], faults: list[Fault], config: GceConfi
 def _warn_of_repeats(documents: list[Document], report: Report) -> None:
     """Point out what kubectl would silently drop: all but the last of a key or of an object."""
     seen: dict[tuple[str, ...], Document] = {}
-    for document in documents:
+    for document in report.until_full(documents):
         namespace, name = names_of(document)
         group = document.obj["apiVersion"].rpartition("/")[0]
         identity = group, document.obj["kind"], namespace or "default", name
