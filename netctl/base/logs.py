@@ -4,19 +4,25 @@ Importing this configures nothing, so a program that embeds netctl keeps its own
 levels. netctl's commands call `configure`.
 """
 
+import io
 import logging
 import sys
 from collections.abc import Mapping
 from contextvars import ContextVar
 from datetime import UTC, datetime
-from typing import Any, Protocol, TextIO, cast
+from typing import Any, NoReturn, Protocol, TextIO, cast
 
 import structlog
+from structlog.contextvars import bind_contextvars, clear_contextvars, get_contextvars
 from structlog.typing import EventDict, Processor
 
+from netctl.base.logwriter import LogWriter
 from netctl.base.text import printable
 
 Logger = structlog.stdlib.BoundLogger
+
+_FLUSH_SECONDS = 2
+_RECORD_ATTRIBUTES = {*vars(logging.makeLogRecord({})), "message", "asctime"}
 
 
 class Scope(Protocol):
@@ -26,6 +32,20 @@ class Scope(Protocol):
 
 
 scope: ContextVar[Scope | None] = ContextVar("netctl_log_scope", default=None)
+
+
+class Bindings:
+    """What `bind_contextvars` has bound so far, for a task that does one job after another."""
+
+    def __init__(self) -> None:
+        self._bound = get_contextvars()
+
+    def restore(self) -> None:
+        """Undo what the last job bound, so that it is not logged with the next."""
+        now, before = get_contextvars(), self._bound
+        if now.keys() != before.keys() or any(now[key] is not before[key] for key in now):
+            clear_contextvars()
+            bind_contextvars(**before)
 
 
 class Message(dict[str, Any]):
@@ -47,40 +67,115 @@ def get_logger(name: str) -> Logger:
     return cast(Logger, logger.bind())
 
 
+def log_fields() -> dict[str, object]:
+    """Return the fields that a record logged here gets: the reconcile's, and any that are bound."""
+    current = scope.get()
+    return {**current.log_fields(), **get_contextvars()} if current else get_contextvars()
+
+
 def configure(level: int = logging.INFO, stream: TextIO | None = None) -> None:
     """Send all logs to `stream` (standard error): readable on a terminal, else as JSON lines.
 
-    `level` below INFO applies to netctl and the program alone, since other libraries print
-    credentials at debug level.
+    That is `logging`, Python's warnings, and structlog unless the program has configured it.
+    Logging then never waits for the stream's reader. `level` below INFO applies to netctl and the
+    program alone, since other libraries print credentials at debug level.
     """
-    stream = stream or sys.stderr
-    handler = logging.StreamHandler(stream)
-    handler.setFormatter(_Formatter(terminal=stream.isatty()))
+    handler = _Handler(stream or sys.stderr)
     logging.basicConfig(level=max(level, logging.INFO), handlers=[handler], force=True)
+    logging.captureWarnings(True)
     for name in ("netctl", "__main__"):
         logging.getLogger(name).setLevel(level)
+    if not structlog.is_configured():
+        # In place, as loggers that were bound at import time hold this very list.
+        structlog.get_config()["processors"][:] = [_forward]
+        structlog.configure(logger_factory=structlog.stdlib.LoggerFactory())
 
 
-def _scope_fields() -> Mapping[str, object]:
-    current = scope.get()
-    return current.log_fields() if current else {}
+def flush(timeout: float = _FLUSH_SECONDS) -> None:
+    """Wait up to `timeout` seconds for the log to be written. A normal exit does this itself."""
+    if (handler := _handler()) and handler.writer:
+        handler.writer.flush(timeout)
+
+
+def dropped() -> int:
+    """Return how many records have been dropped because the log was not being read."""
+    handler = _handler()
+    return handler.writer.dropped if handler and handler.writer else 0
+
+
+def show_output(source: str, text: str) -> None:
+    """Show what a child process printed: as it is, unless the log is JSON."""
+    handler = _handler()
+    if handler is None:
+        print(text, end="", file=sys.stderr, flush=True)
+    elif handler.terminal:
+        handler.write(text)
+    elif text.strip():
+        get_logger(__name__).warning(text.strip(), source=source)
+
+
+def _handler() -> "_Handler | None":
+    return next((h for h in logging.root.handlers if isinstance(h, _Handler)), None)
 
 
 def _to_record(_: object, __: str, fields: EventDict) -> tuple[tuple[Message], dict[str, Any]]:
-    options = {"exc_info": fields.pop("exc_info", None)}
-    return (Message({**_scope_fields(), **fields}),), options
+    options = {name: fields.pop(name, None) for name in ("exc_info", "stack_info")}
+    if args := fields.pop("positional_args", None):
+        try:
+            fields["event"] %= args
+        except (TypeError, ValueError, KeyError):
+            fields["args"] = args
+    return (Message({**log_fields(), **fields}),), options
 
 
-class _Formatter(logging.Formatter):
-    def __init__(self, *, terminal: bool) -> None:
+def _forward(logger: object, method: str, fields: EventDict) -> NoReturn:
+    """Hand a record of `structlog.get_logger()` to `logging`, whatever that logger wraps."""
+    target = logger if isinstance(logger, logging.Logger) else logging.getLogger("__main__")
+    level = structlog.processors.NAME_TO_LEVEL.get(method, logging.INFO)
+    if target.isEnabledFor(level):
+        (message,), options = _to_record(logger, method, fields)
+        target.log(level, message, **options)
+    raise structlog.DropEvent
+
+
+class _Handler(logging.Handler):
+    def __init__(self, stream: TextIO) -> None:
         super().__init__()
-        self._terminal = terminal
-        self._render: Processor = structlog.processors.JSONRenderer(default=str)
-        if terminal:
+        self._stream, self.terminal = stream, stream.isatty()
+        self._render: Processor = structlog.processors.JSONRenderer(default=str, skipkeys=True)
+        if self.terminal:
             # The default traceback would print local variables, credentials among them.
             self._render = structlog.dev.ConsoleRenderer(
                 exception_formatter=structlog.dev.plain_traceback, sort_keys=False
             )
+        try:
+            self.writer: LogWriter | None = LogWriter(stream.fileno(), self._describe_gap)
+        except io.UnsupportedOperation:
+            self.writer = None  # a stream in memory cannot block
+
+    def emit(self, record: logging.LogRecord) -> None:
+        try:
+            line = self.format(record)
+        except Exception as error:
+            # `handleError` would write to sys.stderr itself, and could block there.
+            where = f"{record.pathname}:{record.lineno}"
+            line = self._notice("a log record cannot be formatted", at=where, error=repr(error))
+        self.write(line + "\n")
+
+    def write(self, text: str) -> None:
+        if self.writer:
+            self.writer.write(text.encode(errors="backslashreplace"))
+        else:
+            self._stream.write(text)
+
+    def flush(self) -> None:
+        if self.writer:
+            self.writer.flush(_FLUSH_SECONDS)
+
+    def close(self) -> None:
+        if self.writer:
+            self.writer.close()
+        super().close()
 
     def format(self, record: logging.LogRecord) -> str:
         fields: dict[str, Any] = {
@@ -90,11 +185,22 @@ class _Formatter(logging.Formatter):
         if isinstance(record.msg, Message):
             fields |= record.msg
         else:
-            fields |= {"event": record.getMessage(), "logger": record.name, **_scope_fields()}
-        trace = self.formatException(record.exc_info) if record.exc_info else ""
-        if self._terminal:
+            fields |= {"event": record.getMessage(), "logger": record.name, **log_fields()}
+            fields |= {k: v for k, v in vars(record).items() if k not in _RECORD_ATTRIBUTES}
+        traces = {"stack": record.stack_info}
+        if record.exc_info:
+            traces["exception"] = logging.Formatter().formatException(record.exc_info)
+        if self.terminal:
             fields = {k: printable(v) if isinstance(v, str) else v for k, v in fields.items()}
-            trace = "\n".join(map(printable, trace.split("\n")))
-        if trace:
-            fields["exception"] = trace
+        for name, trace in traces.items():
+            if trace:
+                fields[name] = "\n".join(map(printable, trace.split("\n")))
         return str(self._render(None, "", fields))
+
+    def _describe_gap(self, count: int) -> bytes:
+        line = self._notice("log records were dropped, as the log was not read", count=count)
+        return f"{line}\n".encode()
+
+    def _notice(self, event: str, **fields: object) -> str:
+        message = Message(event=event, **fields)
+        return self.format(logging.makeLogRecord({"levelname": "WARNING", "msg": message}))

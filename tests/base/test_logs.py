@@ -6,6 +6,7 @@ import sys
 from types import SimpleNamespace
 
 import pytest
+import structlog
 
 from netctl.base import logs
 from netctl.base.text import describe, printable, quoted
@@ -28,6 +29,8 @@ def configure():
 
     yield start
     root.handlers = handlers
+    logging.captureWarnings(False)
+    structlog.reset_defaults()
     for logger, level in levels.items():
         logger.setLevel(level)
 
@@ -55,6 +58,72 @@ def test_a_scopes_fields_reach_every_logger(configure):
     log.info("outside")
     found = [(record["event"], record.get("controller")) for record in records(stream)]
     assert found == [("ours", "sites"), ("theirs 1", "sites"), ("outside", None)]
+
+
+def test_structlog_and_logging_come_out_alike(configure):
+    early = structlog.get_logger().bind(early=True)
+    stream, bindings = configure(), logs.Bindings()
+    token = logs.scope.set(SimpleNamespace(log_fields=lambda: {"controller": "sites"}))
+    structlog.contextvars.bind_contextvars(tenant="a")
+    structlog.get_logger().info("step %s", 1)
+    early.info("step %s", 2)
+    log.info("step %s", 3)
+    logging.getLogger("other").info("step %s", 4, extra={"more": 1})
+    structlog.get_logger().debug("hidden")
+    logs.scope.reset(token)
+    bindings.restore()
+    structlog.get_logger().warning("outside")
+    *inside, outside = records(stream)
+    assert [(r["event"], r["controller"], r["tenant"]) for r in inside] == [
+        (f"step {n}", "sites", "a") for n in (1, 2, 3, 4)
+    ]
+    assert (inside[1]["early"], inside[3]["more"]) == (True, 1)
+    assert outside.keys() == {"timestamp", "level", "event"}
+
+
+def test_a_programs_own_structlog_configuration_is_kept(configure):
+    structlog.configure(processors=[capture := structlog.testing.LogCapture()])
+    configure()
+    structlog.get_logger().info("mine")
+    assert [entry["event"] for entry in capture.entries] == ["mine"]
+
+
+def test_a_record_that_cannot_be_formatted_says_where_it_came_from(configure):
+    stream = configure()
+    logging.getLogger("other").info("%d", "text")
+    assert records(stream)[0]["at"].startswith(__file__)
+
+
+FLOOD = """
+import sys
+from netctl.base import logs
+logs.configure()
+log = logs.get_logger("netctl.test")
+for n in range(300):
+    log.info("x" * 100_000, n=n)
+print(logs.dropped(), flush=True)
+sys.stdin.readline()
+"""
+
+
+@pytest.mark.parametrize("read_later", [True, False])
+def test_an_unread_log_blocks_neither_work_nor_exit(read_later):
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with subprocess.Popen([sys.executable, "-c", FLOOD], text=True, **pipes) as child:
+        dropped = int(child.stdout.readline())
+        assert 0 < dropped < 300
+        if read_later:
+            kept = [json.loads(child.stderr.readline())["n"] for _ in range(300 - dropped)]
+            assert kept == list(range(300 - dropped))
+            assert json.loads(child.stderr.readline())["count"] == dropped
+        child.stdin.close()
+        assert child.wait(60) == 0
+
+
+def test_the_last_records_are_written_at_exit():
+    script = "from netctl.base import logs; logs.configure(); logs.get_logger('a').info('last')"
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True)
+    assert json.loads(done.stderr)["event"] == "last"
 
 
 def test_debug_leaves_other_libraries_quiet(configure):
