@@ -22,6 +22,9 @@ from netctl.client.writes import Write, write_guard
 
 T = TypeVar("T")
 
+#: What the server does with a field that it does not know: refuse the write, or drop the field.
+FieldValidation = Literal["Strict", "Warn", "Ignore"]
+
 
 @dataclass(frozen=True)
 class Ref(Generic[T]):
@@ -43,6 +46,7 @@ class ClientCore:
         config: Config | None = None,
         *,
         field_manager: str = "netctl",
+        field_validation: FieldValidation = "Strict",
         settings: TransportSettings | None = None,
         metrics: Registry | None = None,
         clock: Clock = REAL_CLOCK,
@@ -51,6 +55,7 @@ class ClientCore:
         self._manager, self._metrics, self._clock = field_manager, metrics, clock
         self._listeners: list[Callable[[Write], None]] = []
         self._on_write: Callable[[Write], None] | None = None
+        self._field_validation = field_validation
         self._dry_run = False
 
     async def __aenter__(self) -> Self:
@@ -78,16 +83,27 @@ class ClientCore:
             self._listeners.remove(listener)
 
     def view(
-        self, *, field_manager: str | None = None, on_write: Callable[[Write], None] | None = None
+        self,
+        *,
+        field_manager: str | None = None,
+        field_validation: FieldValidation | None = None,
+        on_write: Callable[[Write], None] | None = None,
     ) -> Self:
-        """Return a client on the same connections, with another field manager or one more listener.
+        """Return a client on the same connections, with other options or one more listener.
 
         `on_write` hears only of the writes made through the view. Open and close only the original.
         """
         view = object.__new__(type(self))
         view.__dict__ = self.__dict__.copy()
         view._manager = field_manager or self._manager
+        view._field_validation = field_validation or self._field_validation
         view._on_write = on_write or self._on_write
+        return view
+
+    def dry_run(self) -> Self:
+        """Return a client whose writes are checked and answered as usual, but never stored."""
+        view = self.view()
+        view._dry_run = True
         return view
 
     async def _target(self, obj: T | Ref[T], status: bool = False) -> Target[T]:
@@ -130,6 +146,7 @@ class ClientCore:
         self, target: Target[T], method: str, path: str, body: object, media: str, **params: str
     ) -> T:
         params["fieldManager"] = self._manager
+        params["fieldValidation"] = self._field_validation
         raw = await self._send(target, method, path, body, media, params)
         self._report(target, "stored", read_meta(raw))
         return target.kind.decode(raw)
@@ -145,6 +162,11 @@ class ClientCore:
     ) -> bytes:
         """Send a write, once more if the kind has moved to another version."""
         old = target.resource
+        if self._dry_run:
+            params = {**(params or {}), "dryRun": "All"}
+            if method == "DELETE" and isinstance(body, dict):
+                # The server ignores the query of a DELETE that has a body.
+                body = body | {"dryRun": ["All"]}
         try:
             return await self._send_once(target, method, path, body, media, params)
         except NotFound:
@@ -196,6 +218,8 @@ class ClientCore:
     def _report(
         self, target: Target[T], outcome: Literal["stored", "deleted", "unknown"], meta: ObjectMeta
     ) -> None:
+        if self._dry_run:
+            return
         write = Write(target.resource.name, outcome, meta)
         for listener in self._listeners:
             listener(write)

@@ -1,14 +1,16 @@
 """What a request to the API server can raise."""
 
+import re
 from collections.abc import Sequence
 from http import HTTPStatus
 
 import msgspec
 
 from netctl.base.errors import NetctlError
-from netctl.base.text import printable
+from netctl.base.text import printable, quoted
 
 _MESSAGE_LIMIT = 4096
+_STRICT_ERRORS = re.compile(r'((unknown|duplicate) field "[^"]*"(, )?)+')
 _WITHHELD = "(withheld, as it may quote Secret data)"
 
 
@@ -177,6 +179,15 @@ def error_from_status(code: int, body: bytes, *, secret: bool = False) -> ApiErr
     ):
         kind = ResourceVersionTooLarge
 
+    if code in (400, 422, 500) and (unknown := _unknown_fields(message)):
+        # The server's own words come after the whole object, where they would be cut off.
+        names = ", ".join(map(quoted, unknown))
+        advice = (
+            "correct its spelling, give the model's field its name= on the wire, or update the CRD"
+        )
+        causes = [Cause("FieldValueNotSupported", "unknown field", name) for name in unknown]
+        return Invalid(422, "Invalid", f"unknown field {names}: {advice}", causes)
+
     # An admission rule that has "denied" a request chooses both the code and the words.
     may_quote = code not in _CODES_WITHOUT_VALUES or " denied " in message
     if (secret or details.kind == "Secret") and status.message and may_quote:
@@ -191,6 +202,16 @@ def error_from_status(code: int, body: bytes, *, secret: bool = False) -> ApiErr
         missing.plural, missing.name = details.kind, details.name
         return missing
     return kind(code, status.reason, message, causes, details.retry_after_seconds)
+
+
+def _unknown_fields(message: str) -> list[str]:
+    """Find the fields that strict validation, or a server-side apply, did not know."""
+    _, strict, found = message.rpartition("strict decoding error: ")
+    if strict and _STRICT_ERRORS.fullmatch(found):
+        return re.findall(r'unknown field "([^"]*)"', found)
+    if message.startswith("failed to create typed patch object"):
+        return re.findall(r"\s\.(\S+): field not declared in schema", message)
+    return []
 
 
 def is_bare_404(error: BaseException) -> bool:
