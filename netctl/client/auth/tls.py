@@ -35,17 +35,22 @@ def build_context(pems: Pems, *, verify: bool) -> ssl.SSLContext:
         except (ssl.SSLError, ValueError):
             raise ConfigError("the certificate authority is not a PEM certificate") from None
     if pems.certificate:
-        with _nameless_file() as file:
-            file.write(f"{_text(pems.certificate)}\n{_text(pems.key)}\n".encode())
-            file.seek(0)
-            try:
-                # Without a password, OpenSSL would ask for one on the terminal.
-                context.load_cert_chain(f"/dev/fd/{file.fileno()}", password="")
-            except ssl.SSLError:
-                raise ConfigError(
-                    "the client certificate and key are not a matching, unencrypted PEM pair"
-                ) from None
+        try:
+            load_key_pair(context, pems.certificate, pems.key)
+        except ssl.SSLError:
+            raise ConfigError(
+                "the client certificate and key are not a matching, unencrypted PEM pair"
+            ) from None
     return context
+
+
+def load_key_pair(context: ssl.SSLContext, certificate: bytes, key: bytes) -> None:
+    """Give a context its certificate and key from memory, or raise `ssl.SSLError`."""
+    with _nameless_file() as file:
+        file.write(f"{_text(certificate)}\n{_text(key)}\n".encode())
+        file.seek(0)
+        # Without a password, OpenSSL would ask for one on the terminal.
+        context.load_cert_chain(f"/dev/fd/{file.fileno()}", password="")
 
 
 def _text(pem: bytes) -> str:
