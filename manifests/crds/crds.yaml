@@ -210,6 +210,15 @@ spec:
                 type: boolean
               gateway4:
                 type: string
+              gateway6:
+                type: string
+              stackType:
+                enum:
+                - ipv4
+                - ipv4-ipv6
+                - ipv6
+                default: ipv4
+                type: string
               dnsConfig:
                 description: The name servers and search domains of Pods on the network.
                 type: object

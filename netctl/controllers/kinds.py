@@ -147,6 +147,8 @@ class NetworkSpec(netctl.Model):
     ipam_mode6: Literal["Internal", "External"] | None = field(default=None, name="IPAMMode6")
     external_dhcp4: bool | None = field(default=None, name="externalDHCP4")
     gateway4: str | None = None
+    gateway6: str | None = None
+    stack_type: Literal["ipv4", "ipv6", "ipv4-ipv6"] = "ipv4"
     dns_config: DnsConfig | None = None
     routes: list[Route] = []
     l2_network_config: L2Config | None = None
