@@ -14,12 +14,12 @@ import netctl
 from netctl.api.kinds import kind_of
 from netctl.base.text import printable
 from netctl.cli import run as sidecar
-from netctl.cli.dev import board, samples
+from netctl.cli.dev import board, samples, standins
 from netctl.controllers import Host, kinds
 from netctl.documents import read_objects
 from netctl.runtime.command import flags, process
 from netctl.runtime.manifests import crd_for
-from netctl.testing import ControlPlane, GceEmulator, standins
+from netctl.testing import ControlPlane, GceEmulator
 from netctl.testing.binaries import binary
 from netctl.testing.webhooks import install_stand_ins, registered_webhooks
 

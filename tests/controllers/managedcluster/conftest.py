@@ -9,8 +9,8 @@ import pytest
 import tenacity
 
 import netctl
+from netctl.cli.dev.standins import standin_crds
 from netctl.controllers.managedcluster.kinds import API_VERSIONS
-from netctl.testing.standins import standin_crds
 from tests.controllers.managedcluster.manifests import CP, MC, POOL, merged
 from tests.controllers.managedcluster.program import make_manager, settings
 from tests.support.discovery import checked_emulator

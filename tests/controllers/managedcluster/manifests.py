@@ -4,7 +4,7 @@ import copy
 
 import yaml
 
-from netctl.testing.standins import SAMPLE
+from netctl.cli.dev.standins import SAMPLE
 
 CL, MP = "Cluster", "MachinePool"
 MC, CP, POOL = "GCPManagedCluster", "GCPManagedControlPlane", "GCPManagedMachinePool"

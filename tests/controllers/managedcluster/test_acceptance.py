@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 import yaml
 
+from netctl.cli.dev.standins import SAMPLE
 from netctl.runtime.manifests import manifests
-from netctl.testing.standins import SAMPLE
 from tests.controllers.managedcluster.manifests import CHOICE, CP, MC, POOL, choose, sample
 from tests.controllers.managedcluster.program import make_manager
 

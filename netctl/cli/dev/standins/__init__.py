@@ -5,12 +5,17 @@ the defaults, and prune and validate the status, as the real CRDs do.
 """
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from netctl import Json
 from netctl.controllers.managedcluster import kinds
 
 SAMPLE = Path(__file__).with_name("sample.yaml")
+
+#: What to try on the sample, by purpose.
+THINGS_TO_TRY = {
+    "look": "kubectl get gcpmc,gcpmcp,gcpmmp",
+}
 
 _TEXT, _NUMBER, _FLAG = ({"type": name} for name in ("string", "integer", "boolean"))
 
@@ -44,6 +49,15 @@ def standin_crds() -> list[Json]:
         ),
         _crd(kinds.POOL, "gcpmmp", _open(), _status(ready=unready, replicas=_NUMBER)),
     ]
+
+
+def cluster_row(obj: Json) -> tuple[Literal["ready", "waiting", "failed"], str, str] | None:
+    """Give the state, reason and detail of an object that its `Ready` condition does not sum up."""
+    for condition in kinds.dig(obj, "status.conditions", list[Json]()):
+        name, holds = condition["type"], condition["status"] == "True"
+        if name == "SpecAccepted" and not holds:
+            return "failed", condition.get("reason", ""), condition.get("message", "")
+    return None
 
 
 def _closed(**properties: Any) -> Json:
