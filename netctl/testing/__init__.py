@@ -8,13 +8,15 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from netctl.testing.clock import FakeClock
+    from netctl.testing.controlplane.errors import RequestFailed
     from netctl.testing.controlplane.pki import Authority
-    from netctl.testing.controlplane.plane import ControlPlane, RequestFailed
+    from netctl.testing.controlplane.plane import ControlPlane
     from netctl.testing.gce import GceEmulator
     from netctl.testing.managers import RunManager
     from netctl.testing.relay.server import FaultRelay
     from netctl.testing.waiting import eventually
     from netctl.testing.webhooks import registered_webhooks
+    from netctl.testing.workloads import Workloads
 
 __all__ = [
     "Authority",
@@ -24,6 +26,7 @@ __all__ = [
     "GceEmulator",
     "RequestFailed",
     "RunManager",
+    "Workloads",
     "eventually",
     "registered_webhooks",
 ]
@@ -34,8 +37,9 @@ _MODULES = {
     "FakeClock": "clock",
     "FaultRelay": "relay.server",
     "GceEmulator": "gce",
-    "RequestFailed": "controlplane.plane",
+    "RequestFailed": "controlplane.errors",
     "RunManager": "managers",
+    "Workloads": "workloads",
     "eventually": "waiting",
     "registered_webhooks": "webhooks",
 }

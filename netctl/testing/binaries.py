@@ -22,7 +22,7 @@ _PACKAGES = (
     f"kubernetes-client={KUBERNETES_VERSION}",
     "etcd",
 )
-_PROGRAMS = ("etcd", "kube-apiserver", "kube-controller-manager", "kubectl")
+_PROGRAMS = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl")
 
 
 def require_extra(module: str) -> None:

@@ -4,7 +4,9 @@ import asyncio
 import contextlib
 import dataclasses
 import itertools
-from typing import Self
+import warnings
+from collections.abc import Mapping
+from typing import Any, Self
 
 from netctl.api.codec import Json
 from netctl.base.errors import ConfigError
@@ -14,15 +16,22 @@ from netctl.runtime.manager import Manager
 from netctl.runtime.manifests import crds_for, roles
 from netctl.runtime.manifests.rbac import declared_grants, runtime_grants
 from netctl.runtime.settings import Settings
+from netctl.testing.controlplane.crds import written_by_others
+from netctl.testing.controlplane.errors import RequestFailed
 from netctl.testing.controlplane.leftovers import Leftovers
 from netctl.testing.controlplane.plane import ControlPlane
+from netctl.testing.controlplane.rbac import install_rbac
 from netctl.testing.relay.server import FaultRelay
-from netctl.testing.waiting import eventually
 
 COLLECTOR = "garbage-collector-controller"
 
 _NAMESPACE = "default"
 _START_TIMEOUT = 60
+_FIELD_MANAGER = "netctl-run-manager"
+_KEPT = (
+    "a test installed the CRD {name}, which differs from the manager's model, and it was kept: "
+    "pass replace_crds=True to replace it, or replace_crds=False to keep it without this warning"
+)
 _accounts = itertools.count(1)
 
 
@@ -54,17 +63,19 @@ class RunManager:
         via: FaultRelay | None = None,
         wait: bool = True,
         garbage_collector: bool = False,
+        replace_crds: bool | None = None,
     ) -> Manager:
         """Install the manager's CRDs, start it, and wait until its controllers are at work.
 
         It has only the permissions that `manifests` would print, unless `rbac` is false. It
         connects `via` a fault relay if given one, and elects no leader unless given `settings`.
-        With `garbage_collector`, owner references are honoured until the test ends.
+        With `garbage_collector`, owner references are honoured until the test ends. For
+        `replace_crds`, see `install`.
         """
         settings = settings or Settings(leader_elect=False, shutdown_grace=1)
         if manager in self._running:
             raise ConfigError(f"the manager {manager.name!r} is already running")
-        await self.install(manager)
+        await self.install(manager, replace_crds=replace_crds)
         if wait and settings.kubeconfig is None:
             await self._require_kinds(manager)
         if garbage_collector:
@@ -73,7 +84,9 @@ class RunManager:
             start = self._plane.start_controller_manager
             self._collector.enter_context(await asyncio.to_thread(start, COLLECTOR))
         if settings.kubeconfig is None:
-            user = await self._account(manager, settings) if rbac else "controller"
+            user = "controller"
+            if rbac:
+                user = await asyncio.to_thread(self._account, manager, settings)
             kubeconfig = (via or self._plane).kubeconfig_for(user)
             settings = dataclasses.replace(settings, kubeconfig=kubeconfig)
         running = self._running[manager] = asyncio.create_task(manager.run(settings))
@@ -87,13 +100,14 @@ class RunManager:
                 raise
         return manager
 
-    async def install(self, manager: Manager) -> None:
+    async def install(self, manager: Manager, *, replace_crds: bool | None = None) -> None:
         """Install the manager's CRDs, and remove the objects of its kinds that earlier tests left.
 
-        Call it yourself to create objects before the manager starts.
+        Call it yourself to create objects before the manager starts. A CRD that a test installed
+        itself is kept, with a warning if it differs, unless `replace_crds` says what to do.
         """
         kinds = dict.fromkeys(informer.kind for informer in manager.program.informers)
-        await asyncio.to_thread(self._plane.install_crds, *crds_for(kinds))
+        await asyncio.to_thread(self._install_crds, crds_for(kinds), replace_crds)
         async with self._admin() as client:
             await self._leftovers.sweep(client, kinds)
 
@@ -112,41 +126,32 @@ class RunManager:
                 if not informer.optional:
                     await client.discovery.resolve(informer.kind)
 
-    async def _account(self, manager: Manager, settings: Settings) -> str:
+    def _account(self, manager: Manager, settings: Settings) -> str:
         """Make a ServiceAccount that no earlier test has granted anything."""
         program = manager.program
         account = {"name": f"{program.name}-{next(_accounts)}", "namespace": _NAMESPACE}
         scope = sorted(settings.namespaces or program.namespaces or ())
         lease = settings.lease_namespace or _NAMESPACE, settings.lease_name
         needed = declared_grants(program) | runtime_grants(program, *lease, scope=scope)
-        user = f"system:serviceaccount:{_NAMESPACE}:{account['name']}"
-        async with self._admin() as client:
-            await client.create({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": account})
-            for obj in roles(account["name"], needed, account, scope):
-                await client.create(obj)
-                if obj["kind"].endswith("Role"):
-                    role = obj
-                else:
-                    await _until_allowed(client, user, role)
-        return user
+        subject = {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": account}
+        return install_rbac(self._plane, [subject, *roles(account["name"], needed, account, scope)])
+
+    def _install_crds(self, crds: list[Json], replace: bool | None) -> None:
+        plane, ours = self._plane, []
+        for crd in crds:
+            name = crd["metadata"]["name"]
+            theirs = written_by_others(plane.request, name, _FIELD_MANAGER)
+            if replace or theirs is None:
+                ours.append(crd)
+            elif replace is None and not _is_same(plane, crd, theirs):
+                warnings.warn(_KEPT.format(name=name), stacklevel=1)
+        plane.install_crds(*ours, field_manager=_FIELD_MANAGER)
 
 
-async def _until_allowed(client: Client, user: str, role: Json) -> None:
-    """Wait for the server's authorizer, which learns of a binding a moment after it is stored."""
-    rule = role["rules"][0]
-    resource, _, subresource = rule["resources"][0].partition("/")
-    attributes = {
-        "group": rule["apiGroups"][0],
-        "resource": resource,
-        "subresource": subresource,
-        "verb": rule["verbs"][0],
-        "name": rule.get("resourceNames", [""])[0],
-        "namespace": role["metadata"].get("namespace", ""),
-    }
-    review: Json = {"apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview"}
-    review["spec"] = {"user": user, "resourceAttributes": attributes}
-
-    async def allowed() -> bool:
-        return bool((await client.create(review))["status"]["allowed"])
-
-    await eventually(allowed)
+def _is_same(plane: ControlPlane, ours: Json, theirs: Mapping[str, Any]) -> bool:
+    """Compare by a dry run, since the server fills in defaults."""
+    try:
+        applied = plane.apply(ours, field_manager=_FIELD_MANAGER, dry_run=True)
+    except RequestFailed:  # such as for a stored version that ours lacks
+        return False
+    return bool(applied["spec"] == theirs["spec"])

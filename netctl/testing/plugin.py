@@ -13,7 +13,7 @@ import pytest
 
 if TYPE_CHECKING:
     from netctl import Client
-    from netctl.testing import ControlPlane, FaultRelay, GceEmulator, RunManager
+    from netctl.testing import ControlPlane, FaultRelay, GceEmulator, RunManager, Workloads
     from netctl.testing.controlplane.leftovers import Leftovers
     from netctl.testing.controlplane.process import Process
 
@@ -136,6 +136,15 @@ def garbage_collector(control_plane: ControlPlane) -> Iterator[Process]:
 
     with control_plane.start_controller_manager(COLLECTOR) as process:
         yield process
+
+
+@pytest.fixture
+def workloads(control_plane: ControlPlane) -> Iterator[Workloads]:
+    """Deployments, StatefulSets and Jobs come up, and namespaces finish deleting, for one test."""
+    from netctl.testing import Workloads
+
+    with Workloads(control_plane) as running:
+        yield running
 
 
 @pytest.fixture

@@ -20,7 +20,13 @@ def installs(monkeypatch, tmp_path):
     async def install(records, prefix, **_):
         made.append(prefix)
         (prefix / "bin").mkdir(parents=True)
-        for name in ("etcd", "kube-apiserver", "kube-controller-manager", "kubectl"):
+        for name in (
+            "etcd",
+            "kube-apiserver",
+            "kube-controller-manager",
+            "kube-scheduler",
+            "kubectl",
+        ):
             (prefix / "bin" / name).touch(0o700)
 
     monkeypatch.delenv("KUBEBUILDER_ASSETS", raising=False)

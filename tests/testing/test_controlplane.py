@@ -9,7 +9,7 @@ import pytest
 
 from netctl.base.errors import ConfigError
 from netctl.testing import ControlPlane, RequestFailed
-from netctl.testing.controlplane.plane import KubectlFailed
+from netctl.testing.controlplane.errors import KubectlFailed
 from netctl.testing.controlplane.process import StartError, wait_until
 
 GADGETS = """\

@@ -6,15 +6,19 @@ import secrets
 import shutil
 import ssl
 import subprocess
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
-from netctl.base.errors import ConfigError, NetctlError
+from netctl.api.kinds import kind_of
+from netctl.base.errors import ConfigError
+from netctl.documents import read_objects
 from netctl.testing.binaries import binary, require_extra
+from netctl.testing.controlplane.crds import is_served
+from netctl.testing.controlplane.errors import KubectlFailed, RequestFailed
 from netctl.testing.controlplane.process import (
     LOOPBACK,
     PATIENCE,
@@ -25,12 +29,16 @@ from netctl.testing.controlplane.process import (
     write_private,
 )
 
-USERS = ("admin", "controller", "replica-a", "replica-b", "replica-c", "controller-manager")
+__all__ = ["USERS", "ControlPlane", "KubectlFailed", "RequestFailed", "path_of"]
+
+USERS = (
+    *("admin", "controller", "replica-a", "replica-b", "replica-c"),
+    *("controller-manager", "scheduler", "kubelet"),
+)
 """The ready-made identities. Each may do anything; they differ so that audit records do."""
 
 _SERVICE_ACCOUNT = "system:serviceaccount:"
-_CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
-_AGGREGATED = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
+_FIELD_MANAGER = "netctl-testing"
 # Sockets in the private folder: no other user can reach etcd. It insists on the form host:port.
 _ETCD_SOCKET = "etcd:0"
 _ETCD_PEER_URL = "unix://etcd-peer:0"
@@ -43,23 +51,11 @@ _AUDIT_POLICY = {
 }
 
 
-class RequestFailed(NetctlError):
-    """The API server refused a set-up request. `status` is the HTTP status."""
-
-    def __init__(self, message: str, status: int) -> None:
-        super().__init__(message)
-        self.status = status
-
-
-class KubectlFailed(NetctlError):
-    """kubectl exited with an error. The message is what it printed."""
-
-
 class ControlPlane:
     """etcd and kube-apiserver with RBAC, for the length of a `with` block.
 
-    There are no nodes and, until `start_controller_manager`, no controllers: nothing collects
-    garbage or finishes deleting a namespace. Every method blocks and may be called from any thread.
+    There are no nodes and no controllers, except while `Workloads` runs: nothing collects garbage
+    or finishes deleting a namespace. Every method blocks and may be called from any thread.
 
     `flags` go to the API server after ours, `users` adds to `USERS`, and `audit` turns on
     `requests`.
@@ -87,6 +83,8 @@ class ControlPlane:
         self._tokens = {user: secrets.token_hex(24) for user in (*USERS, *users)}
         self._tls = ssl.create_default_context(cadata=self.authority.cert.decode())
         self._apiserver: Process | None = None
+        self._crd_uids: set[str] = set()
+        self._crd_listeners: list[Callable[[], None]] = []
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
@@ -174,19 +172,41 @@ class ControlPlane:
             raise KubectlFailed(done.stderr.strip() or done.stdout.strip())
         return done.stdout
 
-    def install_crds(self, *sources: str | PathLike[str] | Mapping[str, Any]) -> None:
-        """Apply CRDs, given as objects, YAML files or folders of them. Other kinds are skipped.
+    def apply(
+        self, obj: Mapping[str, Any], *, field_manager: str = _FIELD_MANAGER, dry_run: bool = False
+    ) -> Any:
+        """Apply an object of a built-in kind by force, and return what is stored."""
+        query = f"fieldManager={field_manager}&force=true" + "&dryRun=All" * dry_run
+        media = {"Content-Type": "application/apply-patch+yaml"}
+        return self.request("PATCH", f"{path_of(obj)}?{query}", obj, headers=media)
+
+    def install_crds(
+        self, *sources: str | PathLike[str] | Mapping[str, Any], field_manager: str = _FIELD_MANAGER
+    ) -> None:
+        """Apply CRDs, given as objects, YAML or JSON files, or folders. Other kinds are skipped.
 
         On return each is served and in discovery. Installing one again is harmless.
         """
-        documents = (document for source in sources for document in _documents(source))
-        crds = [found for found in documents if found.get("kind") == "CustomResourceDefinition"]
+        paths = [source for source in sources if not isinstance(source, Mapping)]
+        objects = [source for source in sources if isinstance(source, Mapping)]
+        objects += read_objects(paths) if paths else []
+        crds = [obj for obj in objects if obj.get("kind") == "CustomResourceDefinition"]
+        uids = {self.apply(crd, field_manager=field_manager)["metadata"]["uid"] for crd in crds}
         for crd in crds:
-            path = f"{_CRDS}/{crd['metadata']['name']}?fieldManager=netctl-testing&force=true"
-            media = {"Content-Type": "application/apply-patch+yaml"}
-            self.request("PATCH", path, crd, headers=media)
-        for crd in crds:
-            wait_until(partial(self._serves, crd["spec"]), f"the CRD {crd['metadata']['name']}")
+            wait_until(partial(is_served, self.request, crd), f"the CRD {crd['metadata']['name']}")
+        if uids - self._crd_uids:
+            self._crd_uids |= uids
+            for listener in self._crd_listeners:
+                listener()
+
+    @contextmanager
+    def on_new_crds(self, listener: Callable[[], None]) -> Iterator[None]:
+        """For the length of a block, call `listener` after `install_crds` has added a kind."""
+        self._crd_listeners.append(listener)
+        try:
+            yield
+        finally:
+            self._crd_listeners.remove(listener)
 
     def requests(self, user: str | None = None) -> list[dict[str, Any]]:
         """Return the audit records of `user`, or of everyone. `admin` is never recorded.
@@ -288,6 +308,18 @@ class ControlPlane:
         process.wait_ready(lambda: '"Starting"' in process.log())
         return process
 
+    def start_scheduler(self, flags: Sequence[str] = ()) -> Process:
+        """Start kube-scheduler, as `scheduler`. It may still be filling its caches on return."""
+        process = self._workspace.spawn(
+            binary("kube-scheduler"),
+            f"--kubeconfig={self.kubeconfig_for('scheduler')}",
+            "--leader-elect=false",
+            "--secure-port=0",
+            *flags,
+        )
+        process.wait_ready(lambda: "Starting Kubernetes Scheduler" in process.log())
+        return process
+
     def _write_credentials(self) -> None:
         self.ca_file = write_private(self.folder / "ca.crt", self.authority.cert)
         self.serving_files = self.authority.serving().write(self.folder, "apiserver")
@@ -324,34 +356,10 @@ class ControlPlane:
             return False
         return True
 
-    def _serves(self, spec: Mapping[str, Any]) -> bool:
-        group, plural = spec["group"], spec["names"]["plural"]
-        aggregated = {
-            version["version"]
-            for item in self.request("GET", "/apis", headers={"Accept": _AGGREGATED})["items"]
-            if item["metadata"]["name"] == group
-            for version in item["versions"]
-            if any(found["resource"] == plural for found in version.get("resources", ()))
-        }
-        versions = {version["name"] for version in spec["versions"] if version["served"]}
-        try:
-            for version in versions:
-                listed = self.request("GET", f"/apis/{group}/{version}")["resources"]
-                if not any(found["name"] == plural for found in listed):
-                    return False
-                # This one is answered only once the server's watch cache for the kind is ready.
-                self.request("GET", f"/apis/{group}/{version}/{plural}?resourceVersion=0")
-        except RequestFailed:
-            return False
-        return versions <= aggregated
 
-
-def _documents(source: str | PathLike[str] | Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
-    if isinstance(source, Mapping):
-        yield source
-        return
-    import yaml
-
-    path = Path(source)
-    for file in sorted(path.glob("*.y*ml")) if path.is_dir() else [path]:
-        yield from filter(None, yaml.safe_load_all(file.read_bytes()))
+def path_of(obj: Mapping[str, Any]) -> str:
+    """Return the URL path of an object of a built-in kind."""
+    kind, metadata = kind_of(dict(obj)), obj["metadata"]
+    namespace = f"/namespaces/{metadata['namespace']}" if metadata.get("namespace") else ""
+    root = "/apis" if kind.group else "/api"
+    return f"{root}/{kind.api_version}{namespace}/{kind.plural}/{metadata['name']}"

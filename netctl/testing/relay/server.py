@@ -1,16 +1,13 @@
 """A relay in front of the API server that breaks things on request."""
 
-import asyncio
-import inspect
 import json
 import ssl
-from collections.abc import Callable, Mapping
-from concurrent.futures import Future
+from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from threading import Thread, current_thread
-from typing import Any, Self
+from typing import Self
 
+from netctl.testing.background import Background
 from netctl.testing.controlplane.plane import ControlPlane
 from netctl.testing.controlplane.process import LOOPBACK, reserved_port
 from netctl.testing.relay.faults import Fault, Predicate, RelayedRequest, Reply, status_object
@@ -37,23 +34,17 @@ class FaultRelay:
         serving = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
         serving.load_cert_chain(*self._plane.serving_files)
         trust = ssl.create_default_context(cafile=self._plane.ca_file)
-        self._reservation = ExitStack()
-        self.port = self._reservation.enter_context(reserved_port())
-        self._proxy = Proxy(self.port, self._plane.url, serving, trust)
-        self.url = f"https://{LOOPBACK}:{self.port}"
-        self.kubeconfig = self.kubeconfig_for()
-        started: Future[None] = Future()
-        self._thread = Thread(
-            target=asyncio.run, args=(self._serve(started),), name="fault-relay", daemon=True
-        )
-        self._thread.start()
-        started.result()
+        with ExitStack() as stack:
+            self.port = stack.enter_context(reserved_port())
+            self.url = f"https://{LOOPBACK}:{self.port}"
+            self.kubeconfig = self.kubeconfig_for()
+            self._proxy = Proxy(self.port, self._plane.url, serving, trust)
+            self._call = stack.enter_context(Background("fault-relay", lambda: self._proxy)).call
+            self._resources = stack.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._loop.call_soon_threadsafe(self._stopping.set)
-        self._thread.join()
-        self._reservation.close()
+        self._resources.close()
 
     def kubeconfig_for(self, user: str = "admin") -> Path:
         """Write a kubeconfig that goes through the relay. See `ControlPlane.token_for`."""
@@ -158,24 +149,3 @@ class FaultRelay:
     def _add(self, fault: Fault) -> Fault:
         self._call(self._proxy.faults.append, fault)
         return fault
-
-    def _call(self, action: Callable[..., Any], *args: object) -> Any:
-        async def act() -> Any:
-            result = action(*args)
-            return await result if inspect.isawaitable(result) else result
-
-        if current_thread() is self._thread:
-            raise RuntimeError("a `when` predicate cannot set faults: it runs inside the relay")
-        return asyncio.run_coroutine_threadsafe(act(), self._loop).result()
-
-    async def _serve(self, started: Future[None]) -> None:
-        self._loop = asyncio.get_running_loop()
-        self._stopping = asyncio.Event()
-        try:
-            async with self._proxy:
-                started.set_result(None)
-                await self._stopping.wait()
-        except Exception as error:
-            if started.done():
-                raise
-            started.set_exception(error)
