@@ -11,10 +11,11 @@ from prometheus_client.parser import text_string_to_metric_families
 import netctl
 from hack.manifests import WORKLOADS
 from netctl.cli.dev import samples, standins
+from netctl.cli.dev.validators import install_stand_ins
 from netctl.controllers.podranges.rules import POD_RANGE_LABEL
 from netctl.testing import ControlPlane, RequestFailed
 from netctl.testing.controlplane.process import LOOPBACK, free_port, wait_until
-from netctl.testing.webhooks import install_stand_ins, stand_in
+from netctl.testing.webhooks import stand_in
 from tests.shipping import pods
 from tests.shipping.pods import MANIFESTS, account_of, build, only, pod_of, start_pod
 from tests.support import admission

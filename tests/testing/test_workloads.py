@@ -25,7 +25,7 @@ def workloads(control_plane):
 
 
 def workload(kind, name, namespace, **spec):
-    pod = {"containers": [{"name": "main", "image": name}]}
+    pod = {"containers": [{"name": "main", "image": name}], "terminationGracePeriodSeconds": 1}
     template = {"metadata": {"labels": {"app": name}}, "spec": pod}
     if kind == "Job":
         pod["restartPolicy"] = "Never"

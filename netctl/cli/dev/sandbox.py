@@ -15,13 +15,14 @@ from netctl.api.kinds import kind_of
 from netctl.base.text import printable
 from netctl.cli import run as sidecar
 from netctl.cli.dev import board, samples, standins
+from netctl.cli.dev.validators import install_stand_ins
 from netctl.controllers import Host, kinds
 from netctl.documents import read_objects
 from netctl.runtime.command import flags, process
 from netctl.runtime.manifests import crd_for
 from netctl.testing import ControlPlane, GceEmulator
 from netctl.testing.binaries import binary
-from netctl.testing.webhooks import install_stand_ins, registered_webhooks
+from netctl.testing.webhooks import registered_webhooks
 
 _POLL = 0.2
 _APPLIED_FIRST = ("Namespace", "CustomResourceDefinition")
