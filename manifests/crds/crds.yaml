@@ -53,11 +53,11 @@ spec:
               vpcSubnet:
                 type: string
               deviceMode:
+                type: string
                 enum:
                 - DPDK-VFIO
                 - NetDevice
                 - RDMA
-                type: string
               podIPv4Ranges:
                 description: The subnet's secondary ranges from which Pods get their addresses.
                 type: object
@@ -76,9 +76,6 @@ spec:
             type: object
             properties:
               conditions:
-                x-kubernetes-list-type: map
-                x-kubernetes-list-map-keys:
-                - type
                 type: array
                 items:
                   description: One aspect of an object's state, in the shape of `metav1.Condition`.
@@ -88,11 +85,11 @@ spec:
                       type: string
                       maxLength: 316
                     status:
+                      type: string
                       enum:
                       - 'False'
                       - 'True'
                       - Unknown
-                      type: string
                     reason:
                       type: string
                       maxLength: 1024
@@ -105,9 +102,13 @@ spec:
                     lastTransitionTime:
                       type: string
                       format: date-time
+                      pattern: ^([0-9]{3}[1-9]|[0-9]{2}[1-9]0|[0-9][1-9]00|[1-9]000)-[0-9]{2}-[0-9]{2}[Tt]([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9](\.[0-9]{1,9})?([Zz]|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
                   required:
                   - type
                   - status
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys:
+                - type
               networkName:
                 type: string
               podCIDRs:
@@ -171,11 +172,11 @@ spec:
             type: object
             properties:
               type:
+                type: string
                 enum:
                 - Device
                 - L2
                 - L3
-                type: string
               parametersRef:
                 description: The object that holds the network's parameters.
                 type: object
@@ -193,19 +194,19 @@ spec:
                 - kind
                 - name
               provider:
+                type: string
                 enum:
                 - GKE
-                type: string
               IPAMMode:
+                type: string
                 enum:
                 - External
                 - Internal
-                type: string
               IPAMMode6:
+                type: string
                 enum:
                 - External
                 - Internal
-                type: string
               externalDHCP4:
                 type: boolean
               gateway4:
@@ -213,12 +214,12 @@ spec:
               gateway6:
                 type: string
               stackType:
+                type: string
                 enum:
                 - ipv4
                 - ipv4-ipv6
                 - ipv6
                 default: ipv4
-                type: string
               dnsConfig:
                 description: The name servers and search domains of Pods on the network.
                 type: object
@@ -249,20 +250,20 @@ spec:
                 type: object
                 properties:
                   prefixLength4:
-                    format: int32
                     type: integer
                     minimum: 1
                     maximum: 32
-                  vlanID:
                     format: int32
+                  vlanID:
                     type: integer
                     minimum: 1
                     maximum: 4094
+                    format: int32
               networkLifecycle:
+                type: string
                 enum:
                 - AnthosManaged
                 - UserManaged
-                type: string
               nodeInterfaceMatcher:
                 description: Picks the interface on each Node.
                 type: object
@@ -277,9 +278,6 @@ spec:
             type: object
             properties:
               conditions:
-                x-kubernetes-list-type: map
-                x-kubernetes-list-map-keys:
-                - type
                 type: array
                 items:
                   description: One aspect of an object's state, in the shape of `metav1.Condition`.
@@ -289,11 +287,11 @@ spec:
                       type: string
                       maxLength: 316
                     status:
+                      type: string
                       enum:
                       - 'False'
                       - 'True'
                       - Unknown
-                      type: string
                     reason:
                       type: string
                       maxLength: 1024
@@ -306,6 +304,10 @@ spec:
                     lastTransitionTime:
                       type: string
                       format: date-time
+                      pattern: ^([0-9]{3}[1-9]|[0-9]{2}[1-9]0|[0-9][1-9]00|[1-9]000)-[0-9]{2}-[0-9]{2}[Tt]([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9](\.[0-9]{1,9})?([Zz]|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
                   required:
                   - type
                   - status
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys:
+                - type

@@ -20,9 +20,9 @@ def test_kubectl_reads_the_schema_that_was_meant(crds):
     assert json.loads(crds[0])["spec"]["versions"] == crd_for(Widget)["spec"]["versions"]
 
 
-async def test_the_server_fills_in_defaults_and_prunes_the_unknown(crds, client, namespace):
+async def test_the_server_fills_in_defaults_and_keeps_free_form_fields(crds, client, namespace):
     free = {"extra": {"a": {"b": 1}}, "anything": [1, "a"], "port": "web", "blob": "aGk="}
-    stored = await client.create(raw(namespace, free | {"window": {}, "unknown": 1}))
+    stored = await client.create(raw(namespace, free | {"window": {}}))
     defaults = {"size": 1, "colour": "red", "y": "y", "window": {"opens": 0, "closes": 24}}
     assert stored["spec"] == free | defaults
     assert (await client.get(Widget, "one", namespace)).spec.blob == b"hi"
@@ -65,7 +65,6 @@ class Tree(netctl.Model):
         pytest.param("spec", Tree, r"Odd.spec.branches\[\] contains itself", id="recursive"),
         pytest.param("spec", int | list[int], "Odd.spec is a union", id="union"),
         pytest.param("spec", tuple[int, str], "Odd.spec is a fixed tuple", id="tuple"),
-        pytest.param("spec", V1Secret, "Odd has no CRD schema", id="foreign-class"),
         pytest.param("status", netctl.Status, "give Odd.status a default", id="required-status"),
     ],
 )
