@@ -12,10 +12,13 @@ if TYPE_CHECKING:
     from netctl.admission import Refused, Review, Webhooks
     from netctl.api.codec import DecodeError, Json
     from netctl.api.conditions import Condition, Status, set_condition
+    from netctl.api.crd import Column, Crd, rule
     from netctl.api.kinds import Kind, kind, meta
-    from netctl.api.model import Column, Crd, Key, Model, ObjectMeta, OwnerReference, Resource, rule
+    from netctl.api.model import Key, Model, ObjectMeta, OwnerReference, Resource
     from netctl.api.names import is_dns_label, is_dns_subdomain, is_label_key, is_label_value
+    from netctl.api.quantity import Quantity
     from netctl.api.selectors import Selector
+    from netctl.base.backoff import Backoff
     from netctl.base.clock import Clock
     from netctl.base.errors import ConfigError, NetctlError
     from netctl.base.logs import get_logger
@@ -30,10 +33,10 @@ if TYPE_CHECKING:
         generation_changed,
         labels_changed,
     )
-    from netctl.cache.health import InformerSettings
+    from netctl.cache.delivery import Subscription
     from netctl.cache.informer import Informer
     from netctl.cache.lister import Lister, NotSynced
-    from netctl.cache.subscription import Subscription
+    from netctl.cache.settings import InformerSettings
     from netctl.client.client import Client
     from netctl.client.config import Config, load_config
     from netctl.client.core import Ref
@@ -69,45 +72,69 @@ if TYPE_CHECKING:
     )
     from netctl.workqueue.queue import ShutDown, WorkQueue
 
-__all__ = [  # noqa: RUF022 - grouped by subject
-    # Models
-    "Resource", "Model", "ObjectMeta", "OwnerReference", "Key", "Status", "Condition", "Json",
-    "field", "Meta", "rule", "Crd", "Column", "Kind", "kind", "meta", "set_condition", "Selector",
-    "is_dns_label", "is_dns_subdomain", "is_label_key", "is_label_value",
-    # Controllers
-    "Manager", "Settings", "Controller", "Context", "Result", "TerminalError", "Shared",
-    "Change", "Filter", "changed", "fields_changed", "generation_changed", "labels_changed",
-    "annotations_changed",
-    # Admission; netctl.admission has more, for rules on plain JSON
-    "Webhooks", "Review", "Refused",
-    # The parts, each of which works alone
-    "Client", "Ref", "Config", "load_config", "TransportSettings",
-    "Informer", "InformerSettings", "Lister", "Subscription",
-    "WorkQueue", "ShutDown", "RateLimiter", "Exponential", "FastThenSlow", "Bucket", "MaxOf",
-    "Capped", "LeaderElector", "ElectionSettings", "Registry", "Clock", "get_logger", "quoted",
-    # Errors
-    "NetctlError", "ConfigError", "DecodeError", "KindNotServed", "NotSynced", "LeadershipLost",
-    "Unreachable", "OutcomeUnknown", "ApiError", "NotFound", "AlreadyExists", "Conflict",
-    "Invalid", "Forbidden", "Unauthorized", "Gone", "TooManyRequests", "ServerTimeout",
+__all__ = [
+    "AlreadyExists", "ApiError", "Backoff", "Bucket", "Capped", "Change", "Client", "Clock",
+    "Column", "Condition", "Config", "ConfigError", "Conflict", "Context", "Controller", "Crd",
+    "DecodeError", "ElectionSettings", "Exponential", "FastThenSlow", "Filter", "Forbidden", "Gone",
+    "Informer", "InformerSettings", "Invalid", "Json", "Key", "Kind", "KindNotServed",
+    "LeaderElector", "LeadershipLost", "Lister", "Manager", "MaxOf", "Meta", "Model", "NetctlError",
+    "NotFound", "NotSynced", "ObjectMeta", "OutcomeUnknown", "OwnerReference", "Quantity",
+    "RateLimiter", "Ref", "Refused", "Registry", "Resource", "Result", "Review", "Selector",
+    "ServerTimeout", "Settings", "Shared", "ShutDown", "Status", "Subscription", "TerminalError",
+    "TooManyRequests", "TransportSettings", "Unauthorized", "Unreachable", "Webhooks", "WorkQueue",
+    "annotations_changed", "changed", "field", "fields_changed", "generation_changed", "get_logger",
+    "is_dns_label", "is_dns_subdomain", "is_label_key", "is_label_value", "kind", "labels_changed",
+    "load_config", "meta", "quoted", "rule", "set_condition",
 ]  # fmt: skip
 
-# Searched in this order, lightest first, so that a name loads little that it does not need.
-_MODULES = (
-    "base.errors", "base.text", "base.clock", "api.names", "api.model", "api.codec",
-    "api.conditions", "api.kinds", "api.selectors", "workqueue.limiters", "workqueue.queue",
-    "client.errors", "client.http.settings", "client.config", "base.logs", "client.discovery",
-    "client.core", "client.client", "cache.changes", "cache.informer", "runtime.election.elector",
-    "runtime.settings",
-    "runtime.controller.context", "runtime.manager", "admission",
-)  # fmt: skip
+# The same imports again, for run time. A test keeps the three lists equal.
+_NAMES_BY_MODULE = {
+    "msgspec": "Meta field",
+    "netctl.admission": "Refused Review Webhooks",
+    "netctl.api.codec": "DecodeError Json",
+    "netctl.api.conditions": "Condition Status set_condition",
+    "netctl.api.crd": "Column Crd rule",
+    "netctl.api.kinds": "Kind kind meta",
+    "netctl.api.model": "Key Model ObjectMeta OwnerReference Resource",
+    "netctl.api.names": "is_dns_label is_dns_subdomain is_label_key is_label_value",
+    "netctl.api.quantity": "Quantity",
+    "netctl.api.selectors": "Selector",
+    "netctl.base.backoff": "Backoff",
+    "netctl.base.clock": "Clock",
+    "netctl.base.errors": "ConfigError NetctlError",
+    "netctl.base.logs": "get_logger",
+    "netctl.base.metrics": "Registry",
+    "netctl.base.text": "quoted",
+    "netctl.cache.changes": "Change Filter annotations_changed changed fields_changed "
+    "generation_changed labels_changed",
+    "netctl.cache.delivery": "Subscription",
+    "netctl.cache.informer": "Informer",
+    "netctl.cache.lister": "Lister NotSynced",
+    "netctl.cache.settings": "InformerSettings",
+    "netctl.client.client": "Client",
+    "netctl.client.config": "Config load_config",
+    "netctl.client.core": "Ref",
+    "netctl.client.discovery": "KindNotServed",
+    "netctl.client.errors": "AlreadyExists ApiError Conflict Forbidden Gone Invalid NotFound "
+    "OutcomeUnknown ServerTimeout TooManyRequests Unauthorized "
+    "Unreachable",
+    "netctl.client.http.settings": "TransportSettings",
+    "netctl.runtime.controller.context": "Context Result TerminalError",
+    "netctl.runtime.controller.declaration": "Controller",
+    "netctl.runtime.election.elector": "ElectionSettings LeaderElector LeadershipLost",
+    "netctl.runtime.manager": "Manager",
+    "netctl.runtime.program": "Shared",
+    "netctl.runtime.settings": "Settings",
+    "netctl.workqueue.limiters": "Bucket Capped Exponential FastThenSlow MaxOf RateLimiter",
+    "netctl.workqueue.queue": "ShutDown WorkQueue",
+}
 
 if not TYPE_CHECKING:  # a type checker would take any misspelt name for one of these
 
     def __getattr__(name: str) -> object:
-        if name in __all__:
-            for module in _MODULES:
-                if name in (names := vars(import_module(f"netctl.{module}"))):
-                    return globals().setdefault(name, names[name])
+        for module, names in _NAMES_BY_MODULE.items():
+            if name in names.split():
+                return globals().setdefault(name, getattr(import_module(module), name))
         raise AttributeError(f"module 'netctl' has no attribute {name!r}")
 
     def __dir__() -> list[str]:

@@ -1,13 +1,14 @@
 """What handlers are told, and filters that pass over changes of no interest."""
 
+import copy
 from collections.abc import Callable
 from typing import Any, Generic, Literal, TypeAlias, TypeVar
 
 import msgspec
 
-from netctl.api.kinds import Kind, read_meta
-from netctl.api.model import Key, ObjectMeta
-from netctl.cache.store import Entry
+from netctl.api.kinds import read_meta
+from netctl.api.model import Key, ObjectMeta, OwnerReference
+from netctl.cache.entries import Entry, EntryCodec
 
 T = TypeVar("T")
 
@@ -36,7 +37,7 @@ def deltas(key: Key, old: Entry | None, new: Entry | None, cause: Cause) -> list
     if new and not new.error:
         if known is None:
             found.append(Delta("added", cause, key, None, new))
-        elif known.version != new.version:
+        elif known.version != new.version or known.data != new.data:
             found.append(Delta("updated", cause, key, known, new))
     return found
 
@@ -44,15 +45,15 @@ def deltas(key: Key, old: Entry | None, new: Entry | None, cause: Cause) -> list
 class Change(Generic[T]):
     """One change to one object. Its objects are the handler's own, built on first use."""
 
-    __slots__ = ("_delta", "_kind", "_object", "_old")
+    __slots__ = ("_codec", "_delta", "_object", "_old")
 
-    def __init__(self, kind: Kind[T], delta: Delta) -> None:
-        self._kind, self._delta = kind, delta
+    def __init__(self, codec: EntryCodec[T], delta: Delta) -> None:
+        self._codec, self._delta = codec, delta
         self._object: T | None = None
         self._old: T | None = None
 
     def __repr__(self) -> str:
-        return f"<{self._kind.name} {self.key} {self.type}>"
+        return f"<{self._codec.kind.name} {self.key} {self.type}>"
 
     @property
     def type(self) -> ChangeType:
@@ -70,17 +71,35 @@ class Change(Generic[T]):
         return self._delta.new.version
 
     @property
+    def uid(self) -> str:
+        """The UID of `object`, without the cost of building it."""
+        return self._delta.new.uid
+
+    @property
+    def terminating(self) -> bool:
+        """Whether `object` has a deletion timestamp, without the cost of building it."""
+        return self._delta.new.terminating
+
+    @property
+    def controllers(self) -> list[OwnerReference]:
+        """The controlling owner before and after the change, without building the objects."""
+        old, new = self._delta.old, self._delta.new.controller
+        former = old.controller if old else None
+        found = (new,) if former == new else (former, new)
+        return [copy.copy(owner) for owner in found if owner]
+
+    @property
     def object(self) -> T:
         """The object after the change or, for a delete, as it was last known."""
         if self._object is None:
-            self._object = self._kind.unpack(self._delta.new.data, self._delta.new.version)
+            self._object = self._codec.decode(self._delta.new)
         return self._object
 
     @property
     def old(self) -> T | None:
         """The object before an update; otherwise None."""
         if self._old is None and (entry := self._delta.old):
-            self._old = self._kind.unpack(entry.data, entry.version)
+            self._old = self._codec.decode(entry)
         return self._old
 
     @property

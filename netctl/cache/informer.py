@@ -8,23 +8,26 @@ changes made while a watch was lost arrive as one.
 import asyncio
 import random
 from collections.abc import Awaitable, Callable, Iterable
-from dataclasses import dataclass
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from netctl.api.kinds import KindLike, as_kind
+from netctl.api.model import Key, ObjectMeta
 from netctl.api.selectors import Fields, Labels, Selector, field_selector
 from netctl.base.clock import REAL_CLOCK, Clock, Moments
 from netctl.base.deadline import Deadline
 from netctl.base.errors import ConfigError
 from netctl.base.metrics import Registry
 from netctl.base.waiting import Signal
-from netctl.cache.health import Failures, InformerSettings, Readings, Reporter
-from netctl.cache.ledger import Ledger
+from netctl.cache.contents import Contents
+from netctl.cache.delivery import Handler, Subscription, Subscriptions
+from netctl.cache.entries import Entry, EntryCodec, Undecodable
+from netctl.cache.health import Failures, Readings, Reporter
 from netctl.cache.lister import Lister, NotSynced
-from netctl.cache.reflector import KindMoved, Reflector, Source
-from netctl.cache.replica import Shape
+from netctl.cache.partition import Partition, Partitions
+from netctl.cache.reflector import KindMoved, ListWatch, asked_wait
+from netctl.cache.settings import InformerSettings
 from netctl.cache.store import IndexFunction, Store
-from netctl.cache.subscription import Handler, Subscription
+from netctl.client.apply.history import Cached, applied_by
 from netctl.client.client import Client
 from netctl.client.discovery import ApiResource, KindNotServed
 from netctl.client.writes import Write
@@ -39,16 +42,10 @@ class Trouble(NamedTuple):
     cause: str
 
 
-@dataclass
-class _Part:
-    reflector: Reflector
-    ledger: Ledger
-    task: asyncio.Task[None] | None = None
-
-
 class Informer(Generic[T]):
-    """Declare it, then `await informer.run(client)` in a task; a `Manager` does that for you.
+    """A cache of one kind, which tells handlers what changes.
 
+    Declare it, then `await informer.run(client)` in a task; a `Manager` does that for you.
     `namespaces` (default: all) is ignored for a cluster-scoped kind. `transform` trims each object
     before it is stored. An `optional` kind counts as empty while its CRD is not installed.
     """
@@ -68,22 +65,34 @@ class Informer(Generic[T]):
     ) -> None:
         self.kind, self.optional = as_kind(kind), optional
         self.namespaces = namespace_set(namespaces)
+        #: Other informers that are given the same scope whenever this one's changes.
+        self.followers: list[Informer[Any]] = []
+        self.labels, self.fields = Selector.of(labels), field_selector(fields)
         self._settings, self._clock = settings or InformerSettings(), clock
-        report = Reporter(self.kind, metrics or Registry(), self._readings)
-        self._shape = Shape(self.kind, report, transform)
+        self._report = Reporter(self.kind, metrics or Registry(), self._readings)
         self._progress = Signal()
-        selectors = Selector.of(labels), field_selector(fields)
-        self._source = Source(
-            self._shape, *selectors, self._settings, clock, self._progress, Moments(clock)
+        self._source = ListWatch(
+            self.kind,
+            self.labels,
+            self.fields,
+            self._settings,
+            clock,
+            self._report,
+            self._progress,
+            Moments(clock),
         )
+        self._codec = EntryCodec(self.kind, transform)
+        self._indexes: dict[str, IndexFunction[T]] = {}
+        self._subscriptions: Subscriptions[T] = Subscriptions()
         self._discovery = Failures(self._settings, clock)
-        self._parts: dict[str, _Part] = {}
+        self._partitions = Partitions(self._source, self._new_contents)
         self._resource: ApiResource | None = None
-        self._absent = False
-        self._client: Client | None = None
+        self._unserved: KindNotServed | None = None
         self._tasks: asyncio.TaskGroup | None = None
-        self._reflectors: asyncio.TaskGroup | None = None
-        self.lister: Lister[T] = Lister(self._shape, self._stores, lambda: self.namespaced)
+        self._start_reflector: Callable[[Partition], asyncio.Task[None]] | None = None
+        self.lister: Lister[T] = Lister(
+            self._codec, self._indexes, self._stores, lambda: self.namespaced
+        )
 
     @property
     def namespaced(self) -> bool | None:
@@ -92,17 +101,47 @@ class Informer(Generic[T]):
 
     @property
     def synced(self) -> bool:
-        """Whether the cache has been filled. No fault after that makes it unreadable."""
-        if self._resource is None:
-            return self._absent and self.optional
-        return all(part.reflector.replica.synced for part in tuple(self._parts.values()))
+        """Whether the kind is served and the cache is filled, but for any `lost` namespaces."""
+        if self._unserved or not self._resource:
+            return self._proven_empty()
+        return self._partitions.filled
+
+    @property
+    def lost(self) -> dict[str, str]:
+        """Those of several namespaces that the server forbids, each with its reason."""
+        return self._partitions.lost
+
+    @property
+    def all_readable(self) -> bool:
+        """Whether every namespace can be read."""
+        if self._unserved or not self._resource:
+            return self._proven_empty()
+        return self._partitions.readable
+
+    def readable(self, namespace: str = "") -> bool:
+        """Say whether reads of a namespace (empty: of all) would work, or raise `NotSynced`."""
+        if self.all_readable:
+            return True
+        if self._unserved or not self._resource or not (namespace and self.namespaced):
+            return False
+        found = self._partitions.of(namespace)
+        return found is None or found.readable
+
+    async def until_readable(self, namespace: str = "") -> None:
+        """Wait until a namespace can be read."""
+        await self._progress.until(lambda: self.readable(namespace))
+
+    def keys(self) -> list[Key]:
+        """Return the keys in every namespace that can be read. It never raises."""
+        readable = [found.namespace for found in self._partitions if found.readable]
+        return [key for namespace in sorted(readable) for key in self.lister.keys(namespace)]
 
     @property
     def trouble(self) -> Trouble | None:
         """The longest present run of failures, if there is one."""
         runs = [(self._discovery.since, self._discovery.cause)]
-        if not self._absent:
-            reflectors = [part.reflector for part in tuple(self._parts.values())]
+        if not self._unserved:
+            reflectors = [found.reflector for found in self._partitions]
             runs += [(found.failing_since, found.failures.cause) for found in reflectors]
         now = self._clock.now()
         return max((Trouble(now - at, why) for at, why in runs if at is not None), default=None)
@@ -110,33 +149,41 @@ class Informer(Generic[T]):
     @property
     def backlog(self) -> int:
         """How many changes the handlers have yet to finish with."""
-        return sum(subscription.backlog for subscription in self._shape.subscriptions)
+        return sum(subscription.backlog for subscription in self._subscriptions.all)
 
     def add_index(self, name: str, function: IndexFunction[T]) -> None:
         """Index objects by what `function` gives for them: a string, several, or None."""
-        if self._shape.indexes.get(name) == function:
+        if self._indexes.get(name) == function:
             return
-        if not name or name in self._shape.indexes:
+        if not name or name in self._indexes:
             raise ConfigError(f"the cache of {self.kind.name} cannot have a new index {name!r}")
-        self._shape.indexes[name] = function
-        for part in self._parts.values():
-            part.reflector.replica.add_index(name, function)
+        self._indexes[name] = function
+        for partition in self._partitions:
+            partition.contents.add_index(name, function)
 
-    def subscribe(self, handler: Handler[T]) -> Subscription[T]:
-        """Call `handler` with an initial add for each object, then with each change."""
-        shape, limit = self._shape, self._settings.backlog_limit
-        added = Subscription(self.kind, handler, limit, self._progress, shape.report.handler_failed)
-        shape.subscriptions = (*(other for other in shape.subscriptions if other.active), added)
+    def subscribe(
+        self, handler: Handler[T], *, on_undecodable: Callable[[Undecodable], None] | None = None
+    ) -> Subscription[T]:
+        """Call `handler` with an initial add for each object, then with each change.
+
+        `on_undecodable` is called instead for each version that does not fit the model.
+        """
+        limit, on_error = self._settings.backlog_limit, self._report.handler_failed
+        added = Subscription(self._codec, handler, limit, self._progress, on_error, on_undecodable)
+        self._subscriptions.add(added)
         if self._tasks:
-            for part in self._parts.values():
-                added.extend(part.reflector.replica.snapshot("initial"))
+            for partition in self._partitions:
+                added.extend(partition.contents.replay("initial"))
+                added.report(partition.contents.undecodable())
             self._tasks.create_task(added.run())
         return added
 
     def set_namespaces(self, namespaces: Iterable[str] | str | None) -> None:
         """Change the scope, also while running. Objects that leave it are delivered as deletes."""
         self.namespaces = namespace_set(namespaces)
-        if self._reflectors:
+        for follower in self.followers:
+            follower.set_namespaces(self.namespaces)
+        if self._start_reflector:
             self._arrange()
 
     async def wait_synced(self, *subscriptions: Subscription[T]) -> None:
@@ -158,10 +205,10 @@ class Informer(Generic[T]):
             try:
                 return await self.wait_synced(*subscriptions)
             except NotSynced as error:
-                self._shape.report.log.error(str(error))
+                self._report.log.error(str(error))
 
     def not_synced(self) -> NotSynced:
-        """Return an error that says why the cache is not filled."""
+        """Return an error that says why the cache cannot be read."""
         trouble = self.trouble
         why = trouble.cause if trouble else "still loading" if self._tasks else "it is not running"
         return NotSynced(f"the cache of {self.kind} is not filled: {why}")
@@ -169,16 +216,24 @@ class Informer(Generic[T]):
     async def refresh(self, at: float | None = None) -> None:
         """Wait until the cache holds every write finished by the time `at` (default: now).
 
-        That costs a list, unless one began after `at`.
+        That costs a list, unless one began after `at`. A `lost` namespace is not waited for, and
+        cannot be read until it has been listed.
         """
         moment = self._source.moments.next() if at is None else at
+        asked: set[Partition] = set()
 
         def current() -> bool:
-            reflectors = [part.reflector for part in self._parts.values()]
-            return self.synced and (self._absent or all(r.current_at >= moment for r in reflectors))
+            for partition in self._partitions:
+                if partition not in asked:
+                    asked.add(partition)
+                    partition.reflector.relist(moment)
+            if self._unserved:
+                return self.synced
+            return self.synced and all(
+                found.reflector.current_at >= moment or self._partitions.is_lost(found)
+                for found in self._partitions
+            )
 
-        for part in self._parts.values():
-            part.reflector.relist(moment)
         await self._progress.until(current)
 
     async def catch_up(self) -> None:
@@ -191,145 +246,161 @@ class Informer(Generic[T]):
 
         Otherwise return a function that waits for just those writes, and for no later ones.
         """
-        marks = [(p.ledger, mark) for p in self._parts.values() if (mark := p.ledger.behind())]
-        client, resource = self._client, self._resource
-        if not marks or not client or not resource or self._absent:
-            return None
-
-        async def wait() -> None:
-            for ledger, mark in marks:
-                await ledger.wait(mark, client, resource)
-
-        return wait
+        return self._partitions.own_writes()
 
     def relist(self) -> None:
         """List again soon, without waiting for it."""
-        for part in self._parts.values():
-            part.reflector.relist(self._source.moments.next())
+        for partition in self._partitions:
+            partition.reflector.relist(self._source.moments.next())
+
+    def cached(self, resource: ApiResource, meta: ObjectMeta) -> Cached | None:
+        """Tell `apply` what is known of an object; None if this cache would not hold it."""
+        if self._resource is None or self._resource.name != resource.name or self._unserved:
+            return None
+        partition, key = self._partitions.of(meta.namespace), meta.key
+        if partition is None:
+            return None
+        contents = partition.contents
+        entry = contents.store.entries.get(key)
+        if entry is None and (self.fields or not self.labels.matches(meta.labels)):
+            return None
+        healthy = contents.filled and partition.reflector.failing_since is None
+        whole = self._codec.transform is None and self._resource.root == resource.root
+        return Cached(
+            current=healthy and partition.expectations.shows(key),
+            stored=entry,
+            whole=whole and not self.kind.metadata_only,
+            whole_metadata=whole,
+            applied=contents.applied,
+        )
+
+    def controlled_by(self, uid: str, namespace: str) -> dict[Key, Entry]:
+        """Return the entries that an owner controls, in its namespace or (empty) in all."""
+        outside = self.namespaces is not None and namespace not in self.namespaces
+        if namespace and (outside or self.namespaced is False):
+            return {}
+        stores = self._stores(namespace)
+        return {key: store.entries[key] for store in stores for key in store.controlled_by(uid)}
 
     async def run(self, client: Client) -> None:
         """Follow the server until cancelled. Failures are logged and retried, never raised."""
         if self._tasks:
             raise RuntimeError(f"the informer of {self.kind} is already running")
+        self._codec.keeps_json = applied_by(client.field_manager)
         try:
             with client.reporting_writes(self._wrote):
-                async with asyncio.TaskGroup() as tasks:
-                    self._client, self._tasks = client, tasks
-                    for subscription in self._shape.subscriptions:
-                        tasks.create_task(subscription.run())
-                    tasks.create_task(self._resync())
+                async with asyncio.TaskGroup() as self._tasks:
+                    for subscription in self._subscriptions.all:
+                        self._tasks.create_task(subscription.run())
+                    self._tasks.create_task(self._resync())
                     while True:
-                        await self._discover(client)
-                        await self._follow()
+                        await self._reflect(client, await self._discover(client))
         finally:
-            self._client = self._tasks = self._resource = None
-            self._parts, self._absent = {}, False
+            self._tasks = self._resource = self._unserved = None
+            self._partitions = Partitions(self._source, self._new_contents)
             self._discovery.clear()
-            for subscription in self._shape.subscriptions:
+            for subscription in self._subscriptions.all:
                 subscription.reset()
 
-    async def _discover(self, client: Client) -> None:
-        report = self._shape.report
+    async def _discover(self, client: Client) -> ApiResource:
         while True:
             try:
-                self._resource = await client.discovery.resolve(self.kind, retry=False)
+                resource = await client.discovery.resolve(self.kind, retry=False)
             except KindNotServed as error:
-                self._note_absent(error)
+                self._note_unserved(error)
                 delay = self._settings.discovery_retry
             except Exception as error:
-                delay = report.failed(self._discovery, f"look up {self.kind}", error)
+                delay = self._report.failed(self._discovery, f"look up {self.kind}", error)
+                delay = max(delay, asked_wait(client, error))
             else:
-                self._absent = False
                 self._discovery.clear()
-                return
+                return resource
             await self._clock.sleep(delay)
 
-    def _note_absent(self, error: KindNotServed) -> None:
-        if not self._absent:
-            log = self._shape.report.log
-            (log.info if self.optional else log.warning)(f"waiting, as {error}")
-        self._absent = True
-        if self.optional:
+    def _note_unserved(self, error: KindNotServed) -> None:
+        first, self._unserved = self._unserved is None, error
+        self._partitions.suspend()
+        if empty := self._proven_empty():
             self._discovery.clear()
         else:
             self._discovery.record(str(error))
-        for part in self._parts.values():
-            part.reflector.replica.clear()
+        if first:
+            (self._report.log.info if empty else self._report.log.warning)(f"waiting, as {error}")
         self._progress.notify()
 
-    async def _follow(self) -> None:
+    def _proven_empty(self) -> bool:
+        """Say whether an optional kind is absent in every version, with no object unaccounted for.
+
+        Removing a CRD deletes its objects one by one. If some were never seen to go, the CRD may
+        only have stopped serving them.
+        """
+        if not (self.optional and self._unserved) or self._unserved.served_as:
+            return False
+        return not any(found.contents.store.entries for found in self._partitions)
+
+    async def _reflect(self, client: Client, resource: ApiResource) -> None:
+        """Run the reflectors until the kind is no longer served as `resource`."""
+        self._resource, self._unserved = resource, None
         try:
-            async with asyncio.TaskGroup() as self._reflectors:
+            async with asyncio.TaskGroup() as tasks:
+                self._start_reflector = lambda p: tasks.create_task(
+                    p.reflector.run(client, resource)
+                )
                 self._arrange()
                 await asyncio.Future()
         except* KindMoved:
-            self._shape.report.log.info("the kind is no longer served where it was")
+            self._report.log.info("the kind is no longer served where it was")
         finally:
-            self._reflectors = None
-            for part in self._parts.values():
-                part.task = None
+            self._start_reflector = None
+            for partition in self._partitions:
+                partition.task = None
 
     def _arrange(self) -> None:
         """Run one reflector for each namespace in scope, and no other."""
-        assert self._client
-        assert self._resource
-        assert self._reflectors
-        wanted = self.namespaces if self.namespaced and self.namespaces is not None else {""}
-        heirs = {}
-        for namespace in wanted - self._parts.keys():
-            reflector = Reflector(self._source, namespace)
-            self._parts[namespace] = _Part(reflector, Ledger(reflector))
-            heirs[namespace] = reflector.replica
-        for namespace in self._parts.keys() - wanted:
-            part = self._parts.pop(namespace)
-            if part.task:
-                part.task.cancel()
-            part.reflector.replica.clear(heirs)
-            part.reflector.current_at = float("inf")  # no write to it is awaited any more
-        for part in self._parts.values():
-            if part.task is None:
-                work = part.reflector.run(self._client, self._resource)
-                part.task = self._reflectors.create_task(work)
+        assert self._start_reflector
+        scope = self.namespaces
+        self._partitions.cover(scope if self.namespaced and scope is not None else {""})
+        for partition in self._partitions:
+            partition.task = partition.task or self._start_reflector(partition)
         self._progress.notify()
+
+    def _new_contents(self) -> Contents:
+        return Contents(self._codec, self._indexes, self._subscriptions, self._report)
 
     async def _resync(self) -> None:
         while self._settings.resync:
             await self._clock.sleep(self._settings.resync * random.uniform(0.9, 1.1))
-            for part in self._parts.values():
-                replay = part.reflector.replica.snapshot("resync")
-                for subscription in self._shape.subscriptions:
-                    subscription.extend(replay)
+            for partition in self._partitions:
+                self._subscriptions.extend(partition.contents.replay("resync"))
 
     def _readings(self) -> Readings:
-        reflectors, now = [part.reflector for part in self._parts.values()], self._clock.now()
-        heard = [found.contact_at for found in reflectors if not self._absent]
+        partitions, now = tuple(self._partitions), self._clock.now()
+        heard = [found.reflector.contact_at for found in partitions if not self._unserved]
         return Readings(
-            cached=sum(len(found.replica.store.entries) for found in reflectors),
-            undecodable=sum(len(found.replica.store.undecodable) for found in reflectors),
+            cached=sum(len(found.contents.store.entries) for found in partitions),
+            undecodable=sum(len(found.contents.store.undecodable) for found in partitions),
             backlog=self.backlog,
             silence=now - min([*heard, self._discovery.since or now]),
         )
 
     def _wrote(self, write: Write) -> None:
-        part = self._parts.get("") or self._parts.get(write.metadata.namespace)
-        if part and self._resource and write.resource == self._resource.name:
-            part.ledger.record(write)
+        if self._resource and write.resource == self._resource.name:
+            self._partitions.record(write)
 
     def _stores(self, namespace: str) -> list[Store]:
         """Return the stores that hold a namespace (empty: all), or say why they cannot be read."""
-        if self._resource is None and not self.synced:
+        scoped = namespace and self.namespaced and self.namespaces is not None
+        if scoped and namespace not in (self.namespaces or ()):
+            raise ConfigError(
+                f"the cache of {self.kind.name} does not cover the namespace {namespace!r}: "
+                "add it to the cache's namespaces, or read through the client"
+            )
+        if not self.readable(namespace):
             raise self.not_synced()
-        parts: Iterable[_Part] = self._parts.values()
-        if namespace and self.namespaced and self.namespaces is not None:
-            if namespace not in self.namespaces:
-                raise ConfigError(
-                    f"the cache of {self.kind.name} does not cover the namespace {namespace!r}: "
-                    "add it to the cache's namespaces, or read through the client"
-                )
-            parts = [self._parts[namespace]] if namespace in self._parts else []
-        if not all(part.reflector.replica.synced for part in parts):
-            raise self.not_synced()
-        return [part.reflector.replica.store for part in parts]
+        if self._unserved:
+            return []
+        one = self._partitions.of(namespace)
+        return [found.contents.store for found in ([one] if one else self._partitions)]
 
 
 def namespace_set(namespaces: Iterable[str] | str | None) -> frozenset[str] | None:

@@ -1,7 +1,7 @@
 """Reads from an informer's cache. They never wait, and every object returned is a private copy."""
 
 import builtins
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Callable, Container, Iterable, Sequence
 from typing import Generic, TypeVar
 
 from netctl.api.codec import DecodeError
@@ -9,15 +9,15 @@ from netctl.api.model import Key
 from netctl.api.selectors import Labels, Selector
 from netctl.base.errors import ConfigError, NetctlError
 from netctl.base.waiting import Pacer
-from netctl.cache.replica import Shape
+from netctl.cache.entries import Entry, EntryCodec
 from netctl.cache.results import Snapshot, matcher
-from netctl.cache.store import NAMESPACE, Entry, Index, Store
+from netctl.cache.store import NAMESPACE, Index, Store
 
 T = TypeVar("T")
 
 
 class NotSynced(NetctlError):
-    """The cache is not filled yet, so it cannot say what exists."""
+    """The cache is not filled, or its kind is not served, so it cannot say what exists."""
 
 
 class Lister(Generic[T]):
@@ -25,11 +25,13 @@ class Lister(Generic[T]):
 
     def __init__(
         self,
-        shape: Shape[T],
+        codec: EntryCodec[T],
+        indexes: Container[str],
         stores: Callable[[str], builtins.list[Store]],
         namespaced: Callable[[], bool | None],
     ) -> None:
-        self._shape, self._find_stores, self._namespaced = shape, stores, namespaced
+        self._codec, self._indexes = codec, indexes
+        self._find_stores, self._namespaced = stores, namespaced
 
     def __len__(self) -> int:
         return sum(len(store.entries) - len(store.undecodable) for store in self._stores(""))
@@ -40,13 +42,13 @@ class Lister(Generic[T]):
             namespace, name = name
         namespaced = self._namespaced()
         if namespaced and not namespace:
-            raise ValueError(f"{self._shape.kind.name} is namespaced: say which namespace")
+            raise ValueError(f"{self._codec.kind.name} is namespaced: say which namespace")
         key = Key(namespace if namespaced else "", name)
         for store in self._stores(key.namespace):
             if entry := store.entries.get(key):
                 if entry.error:
-                    raise DecodeError(f"{self._shape.kind.name} {key} is unreadable: {entry.error}")
-                return self._shape.read(entry)
+                    raise DecodeError(f"{self._codec.kind.name} {key} is unreadable: {entry.error}")
+                return self._codec.decode(entry)
         return None
 
     def list(self, namespace: str = "", *, labels: Labels = None) -> Sequence[T]:
@@ -55,7 +57,7 @@ class Lister(Generic[T]):
         if selector:
             matches = matcher(selector)
             entries = [entry for entry in entries if matches(entry.data)]
-        return Snapshot(entries, self._shape.read)
+        return Snapshot(entries, self._codec.decode)
 
     async def scan(self, namespace: str = "", *, labels: Labels = None) -> AsyncIterator[T]:
         """Yield what `list` would return now, letting other tasks run now and then."""
@@ -63,7 +65,7 @@ class Lister(Generic[T]):
         matches = matcher(selector)
         for entry in self._entries(namespace):
             if not selector or matches(entry.data):
-                yield self._shape.read(entry)
+                yield self._codec.decode(entry)
             if pacer.due():
                 await pacer.pause()
 
@@ -73,19 +75,19 @@ class Lister(Generic[T]):
             key for store in self._stores(namespace) for key in self._in(store, namespace)
         )
 
-    def by_index(self, index: str, value: str) -> Sequence[T]:
-        """Return the objects that have this value in an index."""
+    def by_index(self, index: str, value: str, namespace: str = "") -> Sequence[T]:
+        """Return the objects, of one namespace or of all, that have this value in an index."""
         entries = [
             store.entries[key]
-            for store in self._stores("")
-            for key in sorted(self._index(store, index).buckets.get(value, ()))
+            for store in self._stores(namespace)
+            for key in self._indexed(store, index, value, namespace)
         ]
-        return Snapshot(entries, self._shape.read)
+        return Snapshot(entries, self._codec.decode)
 
-    def keys_by_index(self, index: str, value: str) -> builtins.list[Key]:
+    def keys_by_index(self, index: str, value: str, namespace: str = "") -> builtins.list[Key]:
         """Return the keys of what `by_index` would, without building the objects."""
-        indexes = [self._index(store, index) for store in self._stores("")]
-        return sorted(key for found in indexes for key in found.buckets.get(value, ()))
+        stores = self._stores(namespace)
+        return [key for store in stores for key in self._indexed(store, index, value, namespace)]
 
     def index_values(self, index: str) -> builtins.list[str]:
         """Return the values that at least one object has in an index."""
@@ -114,10 +116,16 @@ class Lister(Generic[T]):
             return store.indexes[NAMESPACE].buckets.get(namespace, ())
         return store.entries.keys() - store.undecodable if store.undecodable else store.entries
 
+    def _indexed(self, store: Store, index: str, value: str, namespace: str) -> builtins.list[Key]:
+        keys = self._index(store, index).buckets.get(value, set())
+        if namespace and self._namespaced():
+            keys = keys.intersection(self._in(store, namespace))
+        return sorted(keys)
+
     def _index(self, store: Store, name: str) -> Index:
-        if name not in self._shape.indexes:
+        if name not in self._indexes:
             raise ConfigError(
-                f"the cache of {self._shape.kind.name} has no index {name!r}: "
+                f"the cache of {self._codec.kind.name} has no index {name!r}: "
                 f"declare it with add_index({name!r}, function) on its informer"
             )
         return store.indexes[name]

@@ -6,7 +6,7 @@ from typing import TypeVar, overload
 
 from netctl.api.kinds import read_labels
 from netctl.api.selectors import Selector
-from netctl.cache.store import Entry
+from netctl.cache.entries import Entry
 
 T = TypeVar("T")
 

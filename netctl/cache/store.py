@@ -1,11 +1,10 @@
-"""What an informer keeps: each object as bytes, so that every read is a private copy."""
+"""Entries by key, with indexes that change in the same step."""
 
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias, TypeVar
 
-import msgspec
-
 from netctl.api.model import Key
+from netctl.cache.entries import Entry
 
 T = TypeVar("T")
 
@@ -14,19 +13,6 @@ IndexFunction: TypeAlias = Callable[[T], Iterable[str] | str | None]
 
 #: The index that every store has. A user's index cannot have an empty name.
 NAMESPACE = ""
-
-
-class Entry(msgspec.Struct, gc=False):
-    """One version of one object."""
-
-    uid: str
-    version: str
-    generation: int | None
-    terminating: bool
-    has_finalizers: bool
-    #: The packed object. With an `error`, its last good version, or empty if there was none.
-    data: bytes
-    error: str = ""
 
 
 class Index:
@@ -63,6 +49,7 @@ class Store:
         self.indexes: dict[str, Index] = {NAMESPACE: Index()}
         self._functions: dict[str, IndexFunction[Any]] = {}
         self._on_index_error = on_index_error
+        self._by_controller: Index | None = None
 
     def put(
         self, key: Key, entry: Entry, read: Callable[[Entry], object], obj: object = None
@@ -70,6 +57,8 @@ class Store:
         """Add or replace an entry. `obj` is its object if that is at hand; else it is `read`."""
         old = self.entries.get(key)
         self.entries[key] = entry
+        if self._by_controller:
+            self._by_controller.put(key, _controller_uid(entry))
         if entry.error:
             self._unindex(key)
             self.undecodable.add(key)
@@ -88,7 +77,17 @@ class Store:
         """Remove an entry and return it, if there is one."""
         self.undecodable.discard(key)
         self._unindex(key)
+        if self._by_controller:
+            self._by_controller.put(key, ())
         return self.entries.pop(key, None)
+
+    def controlled_by(self, uid: str) -> Iterable[Key]:
+        """Return the keys of the objects that this owner controls, undecodable ones included."""
+        if self._by_controller is None:  # built on first use, since most caches never need it
+            self._by_controller = Index()
+            for key, entry in self.entries.items():
+                self._by_controller.put(key, _controller_uid(entry))
+        return self._by_controller.buckets.get(uid, ())
 
     def add_index(
         self, name: str, function: IndexFunction[Any], read: Callable[[Entry], object]
@@ -111,3 +110,7 @@ class Store:
     def _unindex(self, key: Key) -> None:
         for index in self.indexes.values():
             index.put(key, ())
+
+
+def _controller_uid(entry: Entry) -> tuple[str, ...]:
+    return (entry.controller.uid,) if entry.controller else ()

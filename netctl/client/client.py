@@ -1,6 +1,6 @@
 """The API client. Every method takes and gives objects in any of the three forms."""
 
-from netctl.client.applies import Applies
+from netctl.client.apply.verbs import Applies
 from netctl.client.deletes import Deletes
 from netctl.client.edits import Edits
 

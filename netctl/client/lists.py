@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
@@ -10,7 +10,7 @@ from netctl.api.codec import shallow
 from netctl.api.kinds import Kind, read_meta
 from netctl.api.model import Model
 from netctl.api.selectors import Selector
-from netctl.client.errors import Gone
+from netctl.client.errors import Gone, Unreachable
 from netctl.client.http.transport import Transport
 
 T = TypeVar("T")
@@ -29,9 +29,18 @@ class _ListMeta(Model):
 class Page(Model):
     """Part of a list. `first` means that any earlier pages are void."""
 
-    metadata: _ListMeta
+    kind: str = ""
+    metadata: _ListMeta = msgspec.field(default_factory=_ListMeta)
     items: list[msgspec.Raw] | None = None
     first: bool = False
+
+
+class Found(NamedTuple):
+    """The answer to a list of one name."""
+
+    #: The object's version; empty if there is no such object.
+    version: str
+    list_version: str
 
 
 class RawEvent(msgspec.Struct, gc=False):
@@ -56,6 +65,14 @@ def _decoder(model: type[T]) -> Callable[[bytes], T]:
 
 decode_event = _decoder(RawEvent)
 _decode_page = _decoder(Page)
+
+
+def _read_page(body: bytes) -> Page:
+    page = _decode_page(body)
+    # Taking any other JSON for an empty list, such as a proxy's `{}`, would empty a cache.
+    if page.items is None and not (page.kind.endswith("List") or page.metadata.resource_version):
+        raise Unreachable("the answer to a list is not a list: is a proxy in the way?")
+    return page
 
 
 def accept(kind: Kind[Any], *, many: bool = False) -> str:
@@ -101,13 +118,15 @@ async def read_pages(
     media = accept(kind, many=True)
 
     async def fetch(query: Mapping[str, str]) -> Page:
+        # A later page is always retried, so that one 429 does not cost all the pages before it.
+        again = retry or "continue" in query
         try:
-            body = await transport.request("GET", path, params=query, accept=media, retry=retry)
+            body = await transport.request("GET", path, params=query, accept=media, retry=again)
         except Gone:
             if "continue" not in query:
                 raise
             return await fetch(params)
-        page = _decode_page(body)
+        page = _read_page(body)
         page.first = "continue" not in query
         return page
 
@@ -140,12 +159,11 @@ async def snapshot(
     return found, await read_pages(transport, path, kind, params, take)
 
 
-async def look_up(transport: Transport, path: str, params: Mapping[str, str]) -> tuple[bool, str]:
-    """Say whether `params` select an object now, with its version or else that of the answer."""
+async def look_up(transport: Transport, path: str, params: Mapping[str, str]) -> Found:
+    """List the one object that `params` select, as metadata."""
     body = await transport.request(
         "GET", path, params=params, accept=_METADATA_OF_MANY, retry=False
     )
-    page = _decode_page(body)
-    if page.items:
-        return True, read_meta(page.items[0]).resource_version
-    return False, page.metadata.resource_version
+    page = _read_page(body)
+    version = read_meta(page.items[0]).resource_version if page.items else ""
+    return Found(version, page.metadata.resource_version)

@@ -60,10 +60,20 @@ def owned(child: Target[Any], owner: Target[Any]) -> ObjectMeta:
     )
 
 
+def is_owner(child: Target[Any], reference: OwnerReference) -> bool:
+    """Say whether a reference names the child's owner, or a former namesake of it."""
+    return _named(reference) == _named(child.meta.owner_references[-1])
+
+
+def _named(reference: OwnerReference) -> tuple[str, str, str]:
+    return reference.api_version.rpartition("/")[0], reference.kind, reference.name
+
+
 def require_same_owner(child: Target[Any], existing: ObjectMeta) -> None:
-    """Refuse to take an object over. One that a namesake of its owner left behind may be."""
-    owner = child.meta.owner_references[-1]
-    if not any((o.kind, o.name) == (owner.kind, owner.name) for o in existing.owner_references):
+    """Refuse to take over an object that has another controller, or does not name the owner."""
+    owner, references = child.meta.owner_references[-1], existing.owner_references
+    controllers = [reference for reference in references if reference.controller]
+    if not any(is_owner(child, reference) for reference in controllers or references):
         raise AlreadyExists(
             409,
             "AlreadyExists",

@@ -19,3 +19,5 @@ class Write(NamedTuple):
     outcome: Literal["stored", "deleted", "unknown"]
     #: The server's answer if stored; otherwise what was asked, in which the name may be empty.
     metadata: ObjectMeta
+    #: What was sent; None for a delete.
+    body: object = None

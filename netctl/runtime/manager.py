@@ -11,7 +11,7 @@ from netctl.api.selectors import Fields, Labels, Selector, field_selector
 from netctl.base.clock import REAL_CLOCK, Clock
 from netctl.base.errors import ConfigError
 from netctl.cache.changes import Filter
-from netctl.cache.health import InformerSettings
+from netctl.cache.settings import InformerSettings
 from netctl.cache.informer import Informer, namespace_set
 from netctl.client.client import Client
 from netctl.runtime.command.main import main

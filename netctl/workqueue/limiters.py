@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 from typing import Protocol
 
+from netctl.base.backoff import Backoff
 from netctl.base.bucket import TokenBucket
 from netctl.base.clock import REAL_CLOCK, Clock
-
-_MAX_DOUBLINGS = 100
 
 
 class RateLimiter(Protocol):
@@ -24,7 +23,7 @@ class Exponential:
     cap: float = 1000.0
 
     def delay(self, key: object, failures: int) -> float:
-        return min(self.base * 2.0 ** min(failures, _MAX_DOUBLINGS), self.cap)
+        return Backoff(self.base, self.cap).delay(failures)
 
 
 @dataclass(frozen=True)

@@ -71,6 +71,16 @@ class WorkQueue(Generic[K]):
         """Whether no key is ready or held. Timers may still be running."""
         return not self._ready and not self._held
 
+    def oldest(self) -> tuple[K, float] | None:
+        """Return the ready key that has waited longest, and for how many seconds."""
+        first = next(iter(self._ready.items()), None)
+        return first and (first[0], self._now() - first[1][1])
+
+    def timers(self) -> list[tuple[K, float]]:
+        """Return each delayed key, and the seconds until it is due."""
+        now = self._now()
+        return [(key, due - now) for key, (due, _) in self._delays.pending.items()]
+
     def add(self, key: K, priority: int = 0) -> None:
         """Make a key ready now, dropping its timer. A second add can only raise its priority."""
         if get_ident() != self._thread:

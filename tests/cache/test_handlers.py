@@ -11,8 +11,8 @@ from netctl import Change, InformerSettings, Key
 from netctl.api.kinds import as_kind
 from netctl.base.waiting import Signal
 from netctl.cache.changes import Delta, deltas
-from netctl.cache.store import Entry
-from netctl.cache.subscription import Subscription
+from netctl.cache.delivery import Subscription
+from netctl.cache.entries import Entry, EntryCodec
 from tests.support.informers import warnings
 from tests.support.kinds import ConfigMap, config_map
 from tests.support.transports import until
@@ -93,7 +93,7 @@ async def test_a_handler_is_synced_only_after_its_last_initial_add():
         await permits.acquire()
         done.append(change.key.name)
 
-    subscription = Subscription(KIND, handle, 10, Signal(), None)
+    subscription = Subscription(EntryCodec(KIND, None), handle, 10, Signal(), None)
     task = asyncio.create_task(subscription.run())
     for name in "ab":  # as from two namespaces, the second while the first is being handled
         subscription.extend([Delta("added", "initial", Key(name, name), None, entry(1))])
@@ -114,7 +114,7 @@ async def test_past_the_limit_updates_merge_and_nothing_else_is_lost():
         old = change.old and change.old.metadata.resource_version
         heard.append((change.type, old, change.resource_version))
 
-    subscription = Subscription(KIND, handle, limit, Signal(), None)
+    subscription = Subscription(EntryCodec(KIND, None), handle, limit, Signal(), None)
     states = [*map(entry, range(3 * limit)), None, *(entry(v, "new") for v in "xyz")]
     for old, new in zip([None, *states], states, strict=False):
         for delta in deltas(Key("n", "a"), old, new, "watch"):
@@ -175,4 +175,4 @@ def test_filters(new, passing):
     found = deltas(Key("n", "a"), entry(1), new, "watch")
     assert found
     for delta in found:
-        assert {name for name, passes in FILTERS.items() if passes(Change(KIND, delta))} == passing
+        assert {name for name, passes in FILTERS.items() if passes(Change(EntryCodec(KIND, None), delta))} == passing

@@ -227,7 +227,7 @@ async def test_a_flood_of_objects_shares_the_loop(follow, relay, namespace, monk
     flood = page(namespace, map(str, range(count)))
     if source == "list":
         relay.fail(200, when=is_list, times=1, body=flood)
-        relay.fail(500, watch=True)
+        relay.fail(500, path="/configmaps")  # so that the made-up objects are never disproved
     followed = await follow(sync=source == "watch", transform=spend)
     followed.informer.subscribe(spend)
     if source == "watch":

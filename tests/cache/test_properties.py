@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from msgspec.json import decode, encode
 
 from netctl import Key, Ref
-from netctl.cache.store import NAMESPACE, Entry, Store
+from netctl.cache.entries import Entry
+from netctl.cache.store import NAMESPACE, Store
 from tests.support.informers import is_list
 from tests.support.kinds import ConfigMap, config_map
 from tests.support.transports import until

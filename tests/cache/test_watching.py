@@ -214,18 +214,18 @@ async def test_a_crd_may_come_go_and_come_again(follow, client, control_plane, n
 
     await install("a")
     await until(lambda: required.relay.open_watches == 2)
-    required.relay.silence()  # so that the server's own deletes are missed
     await client.delete(definition)
 
     async def removed():
         return not await client.find(kind_of(definition), f"gizmos.{group}")
 
     await eventually(removed)
-    required.relay.drop()
     for followed in required, optional:
         await followed.hears("deleted a")
-        assert followed.names == []
     await until(lambda: "does not serve" in str(required.informer.trouble))
+    with pytest.raises(NotSynced, match="does not serve"):
+        required.lister.list()
+    assert optional.names == []
     await install("b")
     assert meta(required.lister.get("b", namespace)).name == "b"
     await client.delete(Ref(gizmos, "b", namespace))

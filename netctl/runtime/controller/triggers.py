@@ -7,7 +7,7 @@ from netctl.api.kinds import meta
 from netctl.api.model import Key
 from netctl.cache.changes import Change
 from netctl.cache.lister import NotSynced
-from netctl.cache.subscription import Handler
+from netctl.cache.delivery import Handler
 from netctl.runtime.controller.declaration import Controller, Watch
 from netctl.workqueue.queue import LOW_PRIORITY, WorkQueue
 

@@ -1,15 +1,15 @@
 import pytest
 
-from netctl.cache.gathering import Gathering
+from netctl.cache.batching import ReadBatching
 from netctl.testing import FakeClock
 
 EVENT = [b"x" * 5000]
 
 
-def pauses(gathering, clock, count, gap, batch=EVENT):
+def pauses(batching, clock, count, gap, batch=EVENT):
     found = []
     for _ in range(count):
-        found.append(gathering.pause_after(batch))
+        found.append(batching.pause_after(batch))
         clock.advance(max(gap, found[-1]))
     return found
 
@@ -25,12 +25,12 @@ def pauses(gathering, clock, count, gap, batch=EVENT):
 )
 def test_events_are_read_as_they_come(pause, count, gap, batch):
     clock = FakeClock()
-    assert not any(pauses(Gathering(pause, clock), clock, count, gap, batch))
+    assert not any(pauses(ReadBatching(pause, clock), clock, count, gap, batch))
 
 
 def test_a_busy_watch_gathers_until_this_process_writes():
     clock = FakeClock()
-    gathering = Gathering(0.02, clock)
-    assert pauses(gathering, clock, 500, 0.001)[-100:] == pytest.approx([0.02] * 100)
-    gathering.hurry()
-    assert not any(pauses(gathering, clock, 50, 0.001))
+    batching = ReadBatching(0.02, clock)
+    assert pauses(batching, clock, 500, 0.001)[-100:] == pytest.approx([0.02] * 100)
+    batching.hurry()
+    assert not any(pauses(batching, clock, 50, 0.001))

@@ -8,7 +8,7 @@ _BURST = 50
 _FULL = 32 << 10
 
 
-class Gathering:
+class ReadBatching:
     """Spaces out the reads of one watch, by at most `pause` seconds, and only while it is busy."""
 
     def __init__(self, pause: float, clock: Clock = REAL_CLOCK) -> None:
@@ -20,7 +20,7 @@ class Gathering:
         self._reads = TokenBucket(1 / self._pause, _BURST, self._clock) if self._pause else None
 
     def pause_after(self, batch: list[bytes]) -> float:
-        """Return how long to let events gather before the next read."""
+        """Return how long to wait, while events collect, before the next read."""
         if self._reads is None or sum(map(len, batch)) >= _FULL:
             return 0
         return min(self._reads.reserve(), self._pause)

@@ -1,17 +1,17 @@
-"""Delivery of changes to one handler: one at a time, in order, never holding up anyone else."""
+"""Delivery of changes to handlers: to each in order, and never holding up the watch or another."""
 
 import asyncio
 import inspect
 from collections import deque
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Generic, TypeAlias, TypeVar
 
 import msgspec
 
-from netctl.api.kinds import Kind
 from netctl.api.model import Key
 from netctl.base.waiting import Pacer, Signal
 from netctl.cache.changes import Change, Delta
+from netctl.cache.entries import EntryCodec, Undecodable
 
 T = TypeVar("T")
 
@@ -28,13 +28,15 @@ class Subscription(Generic[T]):
 
     def __init__(
         self,
-        kind: Kind[T],
+        codec: EntryCodec[T],
         handler: Handler[T],
         limit: int,
         progress: Signal,
         on_error: Callable[[Key, BaseException], None],
+        on_undecodable: Callable[[Undecodable], None] | None = None,
     ) -> None:
-        self._kind, self._handler, self._limit, self._on_error = kind, handler, limit, on_error
+        self._codec, self._handler, self._limit = codec, handler, limit
+        self._on_error, self._on_undecodable = on_error, on_undecodable
         self._inline = not inspect.iscoroutinefunction(handler)
         self._progress, self._arrived = progress, Signal()
         self._backlog: deque[Delta] = deque()
@@ -86,6 +88,15 @@ class Subscription(Generic[T]):
             self._initial_left = self.backlog
         self._arrived.notify()
 
+    def report(self, undecodable: Iterable[Undecodable]) -> None:
+        """Tell the subscriber, if it asked, of objects that do not fit the model."""
+        if self.active and self._on_undecodable:
+            for found in undecodable:
+                try:
+                    self._on_undecodable(found)
+                except Exception as error:
+                    self._on_error(found.key, error)
+
     async def run(self) -> None:
         """Work through the backlog until removed."""
         try:
@@ -124,7 +135,7 @@ class Subscription(Generic[T]):
     def _call(self, delta: Delta) -> bool:
         """Call the handler, and say whether it left something to await."""
         try:
-            result = self._handler(Change(self._kind, delta))
+            result = self._handler(Change(self._codec, delta))
         except (Exception, asyncio.CancelledError) as error:
             self._on_error(delta.key, error)
             return False
@@ -143,3 +154,31 @@ class Subscription(Generic[T]):
         elif delta.cause != "resync":
             pending.new, pending.cause = delta.new, delta.cause
         self._mergeable[delta.key] = pending
+
+
+class Subscriptions(Generic[T]):
+    """All the subscriptions of one informer."""
+
+    def __init__(self) -> None:
+        #: Replaced, never changed, so that a handler may subscribe or leave during a delivery.
+        self.all: tuple[Subscription[T], ...] = ()
+
+    def add(self, subscription: Subscription[T]) -> None:
+        """Deliver to one more, and drop those that have been removed."""
+        self.all = (*(other for other in self.all if other.active), subscription)
+
+    def deliver(self, changes: Sequence[Delta]) -> None:
+        """Hand the changes of one watch event to each."""
+        for subscription in self.all:
+            for delta in changes:
+                subscription.deliver(delta)
+
+    def extend(self, changes: Sequence[Delta]) -> None:
+        """Queue the changes of a whole list for each."""
+        for subscription in self.all:
+            subscription.extend(changes)
+
+    def report(self, undecodable: Sequence[Undecodable]) -> None:
+        """Tell each of objects that do not fit the model."""
+        for subscription in self.all:
+            subscription.report(undecodable)

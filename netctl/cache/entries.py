@@ -1,0 +1,115 @@
+"""What a cache keeps of an object: bytes, so that every read is a private copy."""
+
+from collections.abc import Callable
+from typing import Generic, NamedTuple, TypeVar
+
+import msgspec
+
+from netctl.api.codec import DecodeError, shallow
+from netctl.api.kinds import Kind, read_meta
+from netctl.api.model import Key, Model, ObjectMeta, OwnerReference
+
+T = TypeVar("T")
+
+
+class Entry(msgspec.Struct, gc=False):
+    """One version of one object."""
+
+    uid: str
+    version: str
+    generation: int | None
+    terminating: bool
+    has_finalizers: bool
+    #: The packed object. With an `error`, its last good version, or empty if there was none.
+    data: bytes
+    error: str = ""
+    controller: OwnerReference | None = None
+    #: The server's whole JSON, kept only for an object that this program has applied fields to.
+    json: bytes = b""
+
+
+class Undecodable(NamedTuple):
+    """An object that exists but does not fit its model."""
+
+    key: Key
+    uid: str
+    error: str
+    terminating: bool
+
+
+class _Names(Model):
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+
+
+class _Named(Model):
+    metadata: _Names
+
+
+_decode_named = msgspec.json.Decoder(_Named).decode
+
+
+def identify(raw: msgspec.Raw) -> _Names:
+    """Read only the name and version of an object, however deep or malformed the rest is."""
+    try:
+        return _decode_named(raw).metadata
+    except RecursionError:
+        return _decode_named(shallow(bytes(raw))).metadata
+
+
+class EntryCodec(Generic[T]):
+    """Turns the server's JSON into entries, and entries into objects."""
+
+    def __init__(self, kind: Kind[T], transform: Callable[[T], T] | None) -> None:
+        self.kind, self.transform = kind, transform
+        #: Says whether to keep an object's JSON. The informer sets it once it knows its client.
+        self.keeps_json: Callable[[bytes], object] = lambda _: False
+
+    def decode(self, entry: Entry) -> T:
+        """Build a private copy of an entry's object."""
+        return self.kind.unpack(entry.data, entry.version)
+
+    def encode(self, raw: msgspec.Raw) -> tuple[Key, Entry, T | None]:
+        """Return the key, the entry and, if it had to be built, the object.
+
+        An object that does not fit the model gives an entry with an `error`.
+        """
+        kind = self.kind
+        try:
+            meta, obj = kind.read(raw)
+            key, entry = Key(meta.namespace, meta.name), _entry(meta)
+            if self.transform is None:
+                entry.data, json = kind.pack(obj, raw), bytes(raw)
+                if self.keeps_json(json):
+                    entry.json = entry.data if entry.data == json else json
+            else:
+                obj = self.transform(kind.decode(raw) if obj is None else obj)
+                if obj is None:
+                    raise DecodeError("the transform returned None, not the object")
+                entry.data = kind.pack(obj, None)
+        except Exception as error:
+            return *_undecodable(raw, error), None
+        return key, entry, obj
+
+
+def _entry(meta: ObjectMeta) -> Entry:
+    terminating = meta.deletion_timestamp is not None
+    entry = Entry(
+        meta.uid, meta.resource_version, meta.generation, terminating, bool(meta.finalizers), b""
+    )
+    for owner in meta.owner_references:
+        if owner.controller:
+            entry.controller = owner
+    return entry
+
+
+def _undecodable(raw: msgspec.Raw, error: Exception) -> tuple[Key, Entry]:
+    try:
+        meta = read_meta(raw)
+    except (DecodeError, RecursionError):
+        meta = ObjectMeta(**msgspec.structs.asdict(identify(raw)))
+    entry = _entry(meta)
+    entry.error = str(error) if isinstance(error, DecodeError) else repr(error)
+    return meta.key, entry

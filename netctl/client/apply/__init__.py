@@ -1,0 +1,1 @@
+"""`create`, and a server-side apply that is skipped if it would change nothing."""
