@@ -175,4 +175,8 @@ def test_filters(new, passing):
     found = deltas(Key("n", "a"), entry(1), new, "watch")
     assert found
     for delta in found:
-        assert {name for name, passes in FILTERS.items() if passes(Change(EntryCodec(KIND, None), delta))} == passing
+        assert {
+            name
+            for name, passes in FILTERS.items()
+            if passes(Change(EntryCodec(KIND, None), delta))
+        } == passing

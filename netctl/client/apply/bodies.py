@@ -7,7 +7,14 @@ from netctl.api.codec import Json
 from netctl.base.errors import ConfigError
 
 # The server sets these, and refuses or ignores them in an apply.
-_SERVERS_OWN = {"managedFields", "creationTimestamp", "generation", "selfLink", "deletionTimestamp", "deletionGracePeriodSeconds",}
+_SERVERS_OWN = {
+    "managedFields",
+    "creationTimestamp",
+    "generation",
+    "selfLink",
+    "deletionTimestamp",
+    "deletionGracePeriodSeconds",
+}
 _SUFFIX_LETTERS, _SUFFIX_LENGTH, _LONGEST_PREFIX = "bcdfghjklmnpqrstvwxz2456789", 5, 58
 _chance = random.SystemRandom()  # not the shared generator, which a program may have seeded
 
