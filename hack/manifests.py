@@ -11,7 +11,7 @@ from typing import NamedTuple
 from netctl import Json
 from netctl.cli import run
 from netctl.cloud import GceConfig
-from netctl.controllers.host import DEFAULT
+from netctl.controllers.catalog import DEFAULT
 from netctl.controllers.kinds import Network, ParamSet
 from netctl.runtime.manifests import crd_for, to_yaml
 from netctl.runtime.manifests.rbac import declared_grants, roles, runtime_grants

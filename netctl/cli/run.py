@@ -1,7 +1,7 @@
 """`netctl run`: the sidecar."""
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from netctl.runtime.command import flags
@@ -46,7 +46,7 @@ def add_choices(parser: argparse.ArgumentParser) -> "argparse._ArgumentGroup":
         "--watch-filter",
         default="",
         metavar="VALUE",
-        help="managedcluster takes sets with this cluster.x-k8s.io/watch-filter label; "
+        help="managedcluster takes objects with this cluster.x-k8s.io/watch-filter label; "
         "default: those with none",
     )
     flags.add_switch(
@@ -58,15 +58,26 @@ def add_choices(parser: argparse.ArgumentParser) -> "argparse._ArgumentGroup":
     return group
 
 
+def add_plugin_flags(parser: argparse.ArgumentParser, words: Sequence[str]) -> None:
+    """Add the flags of each controller from another package that `words` choose."""
+    chooser = flags.Parser(add_help=False)
+    chooser.add_argument("--controllers", type=flags.names, default=())
+    if choices := chooser.parse_known_args(words)[0].controllers:
+        from netctl.controllers import catalog
+
+        catalog.add_plugin_flags(parser, catalog.choose(choices))
+
+
 def build(args: argparse.Namespace, cloud_config: "Callable[[], GceConfig]") -> "Host":
     """Declare what the flags choose on a new manager."""
     from netctl import Manager
-    from netctl.controllers import Host
+    from netctl.controllers import Host, catalog
 
     manager = Manager(NAME)
     manager.args = args
-    host = Host(manager, cloud_config=cloud_config, cluster_cidr=args.cluster_cidr)
-    host.set_up(args.controllers)
+    enabled = catalog.choose(args.controllers)
+    host = Host(manager, enabled=enabled, cloud_config=cloud_config, cluster_cidr=args.cluster_cidr)
+    catalog.declare(host)
     if args.webhooks:
         from netctl import webhooks
 

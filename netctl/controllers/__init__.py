@@ -1,4 +1,4 @@
-"""The sidecar's controllers. Each is a `setup(host)` function, as another package's would be."""
+"""The sidecar's controllers, and the `Host` on which they and other packages' are declared."""
 
 from netctl.controllers.host import Host
 

@@ -1,36 +1,50 @@
-"""What the three network controllers share at run time."""
+"""What the three network controllers have in common."""
 
 from __future__ import annotations
 
 import netctl
-from netctl.controllers.host import Host
-from netctl.controllers.kinds import Network, Verdict
+from netctl.admission import Finding
+from netctl.controllers.kinds import Network
 
 WORKERS = 8
-BY_SET = "set"
+BY_PARAM_SET = "paramset"
 #: With the 4 s that a cloud call may take, retries stay under 10 s apart.
 RETRIES = netctl.Exponential(cap=4)
 
 
-def networks_by_set(host: Host) -> netctl.Informer[Network]:
-    """Return the informer of Networks, with the index `BY_SET`."""
-    informer = host.manager.informer(Network)
-    informer.add_index(BY_SET, _set_name)
+def network_informer(manager: netctl.Manager) -> netctl.Informer[Network]:
+    """Return the shared informer of Networks, with the index `BY_PARAM_SET`."""
+    informer = manager.informer(Network)
+    informer.add_index(BY_PARAM_SET, _param_set_name)
     return informer
 
 
-def record(status: netctl.Status, condition: str, verdict: Verdict) -> bool:
-    """Set a condition, and say whether its reason has changed."""
-    old = status.condition(condition)
-    status.set_condition(condition, verdict.ok, reason=verdict.reason, message=verdict.message)
-    return old is None or old.reason != verdict.reason
+def false_condition(condition_type: str, finding: Finding) -> netctl.Condition:
+    """Return the condition that reports a finding."""
+    return netctl.Condition(
+        type=condition_type, status="False", reason=finding.reason, message=finding.message
+    )
 
 
-def announce(ctx: netctl.Context, obj: object, verdict: Verdict, *, routine: bool = False) -> None:
-    """Tell of a new reason, once it is stored, in an Event and in the log."""
-    ctx.event(obj, verdict.reason, verdict.message, warning=not (verdict.ok or routine))
-    ctx.log.info(verdict.message, reason=verdict.reason)
+def set_condition(status: netctl.Status, condition: netctl.Condition) -> bool:
+    """Put a condition in a status, and say whether its reason has changed."""
+    old = status.condition(condition.type)
+    changed = old is None or old.reason != condition.reason
+    value = {"True": True, "False": False, "Unknown": None}[condition.status]
+    status.set_condition(
+        condition.type, value, reason=condition.reason, message=condition.message or ""
+    )
+    return changed
 
 
-def _set_name(network: Network) -> str | None:
-    return network.set_name
+def announce(
+    ctx: netctl.Context, obj: object, condition: netctl.Condition, *, routine: bool = False
+) -> None:
+    """Record a stored condition in an Event and the log: a warning, unless True or `routine`."""
+    message = condition.message or ""
+    ctx.event(obj, condition.reason, message, warning=condition.status != "True" and not routine)
+    ctx.log.info(message, reason=condition.reason)
+
+
+def _param_set_name(network: Network) -> str | None:
+    return network.param_set_name

@@ -1,66 +1,46 @@
-"""What `netctl run` hands to each controller, and how it finds them by name."""
+"""What `netctl run` hands to each controller's `setup`."""
 
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import functools
-import importlib
 import ipaddress
 from collections.abc import AsyncIterator, Callable, Collection, Sequence
-from typing import TypeVar, cast
 
 import netctl
 from netctl.cloud import Gce, GceConfig, NetworkCache
-
-T = TypeVar("T")
-
-ENTRY_POINT_GROUP = "netctl.controllers"
-DEFAULT = ("gkenetworkparamset", "networksync", "podranges")
-BUILT_IN = (*DEFAULT, "managedcluster")
 
 _CLOUD_PERIOD = 30.0
 
 
 class Host:
-    """The manager, and the cloud. Nothing is read or called until a controller asks for it."""
+    """The manager and the cloud that the controllers of `netctl run` share.
+
+    gce.conf is read only once a controller asks for `gce` or `networks`.
+    """
 
     def __init__(
         self,
         manager: netctl.Manager,
         *,
+        enabled: Collection[str] = (),
         cloud_config: Callable[[], GceConfig] = GceConfig,
         cluster_cidr: str = "",
         cloud_period: float = _CLOUD_PERIOD,
     ) -> None:
         self.manager = manager
         #: The names of the controllers that this process runs.
-        self.enabled: Collection[str] = ()
+        self.enabled = enabled
         self._cloud_config, self._cloud_period = cloud_config, cloud_period
         self._cluster_cidrs = _parse_cidrs(cluster_cidr)
         self._on_refresh: list[Callable[[], None]] = []
-        self._shared: dict[object, object] = {}
-
-    def set_up(self, choices: Sequence[str]) -> None:
-        """Declare the controllers that `--controllers` chooses: `*`, `name` and `-name`."""
-        setups = {
-            name: _find(name) for name in (c.removeprefix("-") for c in choices) if name != "*"
-        }
-        wanted = [name for name in choices if not name.startswith("-")]
-        if "*" in wanted or (choices and not wanted):
-            wanted = [*DEFAULT, *wanted]
-        self.enabled = [n for n in dict.fromkeys(wanted) if n != "*" and f"-{n}" not in choices]
-        for name in self.enabled:
-            (setups.get(name) or _find(name))()(self)
-
-    def shared(self, make: Callable[[Host], T]) -> T:
-        """Return the one `make(host)` that all controllers have in common."""
-        if make not in self._shared:
-            self._shared[make] = make(self)
-        return cast(T, self._shared[make])
+        self._opened: list[Gce | NetworkCache] = []
+        manager.lifespan(self._close_cloud)
 
     @property
     def cluster_cidr(self) -> ipaddress.IPv4Network:
-        """The IPv4 entry of `--cluster-cidr`. Asking for it makes it required."""
+        """The IPv4 entry of `--cluster-cidr`. Raises `ConfigError` if there is none."""
         for cidr in self._cluster_cidrs:
             if isinstance(cidr, ipaddress.IPv4Network):
                 return cidr
@@ -70,62 +50,40 @@ class Host:
 
     @functools.cached_property
     def gce(self) -> Gce:
-        """The cloud, as gce.conf describes it. Ask for it during `setup`."""
+        """The cloud. Ask for it during `setup`, so that a bad gce.conf is reported at start."""
         gce = Gce(self._cloud_config(), self.manager.metrics)
-
-        @self.manager.lifespan
-        async def closing() -> AsyncIterator[None]:
-            yield
-            await gce.close()
-
+        self._opened.append(gce)
         return gce
 
     @functools.cached_property
     def networks(self) -> NetworkCache:
-        """The cluster's subnets and VPCs, listed every 30 s. Ask for it during `setup`."""
+        """The shared cache of the cluster's subnets and VPCs. Ask for it during `setup`."""
         cache = NetworkCache(self.gce.networks)
-
-        @self.manager.lifespan
-        async def closing() -> AsyncIterator[None]:
-            yield
-            await cache.close()
-
-        self.manager.task(self._follow_cloud, needs=())
+        self._opened.append(cache)
         return cache
 
     def on_cloud_refresh(self, callback: Callable[[], None]) -> None:
-        """Call `callback` whenever `networks` has been renewed, and so may have changed."""
+        """Have the leader list `networks` again every 30 s, and call `callback` after each time."""
+        if not self._on_refresh:
+            self.manager.task(functools.partial(self._poll_cloud, self.networks), needs=())
         self._on_refresh.append(callback)
 
-    async def _follow_cloud(self) -> None:
-        callbacks: Sequence[Callable[[], None]] = ()  # at first, nothing was judged on older facts
+    async def _poll_cloud(self, networks: NetworkCache) -> None:
+        # No callback follows the first listing, since every object is reconciled at start anyway.
+        callbacks: Sequence[Callable[[], None]] = ()
         while True:
             due = asyncio.get_running_loop().time() + self._cloud_period
-            await self.networks.refresh()
+            await networks.refresh()
             for callback in callbacks:
                 callback()
             callbacks = self._on_refresh
             await asyncio.sleep(due - asyncio.get_running_loop().time())
 
-
-def _find(name: str) -> Callable[[], Callable[[Host], None]]:
-    """Return a function that imports the controller with this name, and gives its `setup`."""
-    if name in BUILT_IN:
-        return lambda: importlib.import_module(f"netctl.controllers.{name}").setup
-    from importlib.metadata import entry_points
-
-    plugins = entry_points(group=ENTRY_POINT_GROUP)
-    if name not in plugins.names:
-        known = ", ".join([*BUILT_IN, *sorted(plugins.names)])
-        raise netctl.ConfigError(f"--controllers: {netctl.quoted(name)} is none of {known}")
-
-    def load() -> Callable[[Host], None]:
-        try:
-            return cast(Callable[[Host], None], plugins[name].load())
-        except (ImportError, AttributeError) as error:
-            raise netctl.ConfigError(f"cannot load the controller {name}: {error}") from error
-
-    return load
+    async def _close_cloud(self) -> AsyncIterator[None]:
+        yield
+        async with contextlib.AsyncExitStack() as stack:
+            for opened in self._opened:
+                stack.push_async_callback(opened.close)
 
 
 def _parse_cidrs(text: str) -> list[ipaddress.IPv4Network | ipaddress.IPv6Network]:

@@ -1,26 +1,17 @@
 """The two kinds of GKE multi-networking, in full: their CRDs are generated from these models."""
 
-from typing import Annotated, Literal, NamedTuple, TypeVar
+from typing import Annotated, Literal, TypeVar
 
 import netctl
 from netctl import Column, Crd, Meta, field
 
 API_VERSION = "networking.gke.io/v1"
-DEFAULT_SET = "default"
+DEFAULT_PARAM_SET = "default"
 READY, PARAMS_READY = "Ready", "ParamsReady"
 
 T = TypeVar("T")
 NonEmpty = Annotated[T, Meta(min_length=1)]
 _INT32 = Meta(extra_json_schema={"format": "int32"})
-
-
-class Verdict(NamedTuple):
-    """What a condition should say. `ok` None is Unknown; `field` is the one at fault."""
-
-    ok: bool | None
-    reason: str
-    message: str
-    field: str = ""
 
 
 def _condition_columns(name: str) -> list[Column]:
@@ -92,7 +83,7 @@ class ParamSet(
         return found is not None and found.status == "True"
 
     @property
-    def verdict(self) -> netctl.Condition | None:
+    def current_ready(self) -> netctl.Condition | None:
         """The Ready condition if it is current: not left over from an earlier spec."""
         found, meta = self.status.condition(READY), self.metadata
         if found and (
@@ -174,7 +165,7 @@ class Network(
     status: netctl.Status = field(default_factory=netctl.Status)
 
     @property
-    def set_name(self) -> str | None:
+    def param_set_name(self) -> str | None:
         """The name of the GKENetworkParamSet that it refers to, if it refers to one."""
         ref = self.spec.parameters_ref if self.spec else None
         return ref.name if ref and ref.kind.lower() == "gkenetworkparamset" else None

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import netctl
-from netctl.controllers import Host
+from netctl.controllers import Host, catalog
 from netctl.testing import eventually
 from tests.authoring.kinds import ConfigMap, config_map
 from tests.authoring.test_docs import ROOT, files_of
@@ -63,4 +63,4 @@ async def test_it_is_found_by_name_and_handed_the_cloud(
 def test_one_that_cannot_be_had(name, cause, package, monkeypatch):
     monkeypatch.syspath_prepend(package)
     with pytest.raises(netctl.ConfigError, match=cause):
-        Host(netctl.Manager("netctl")).set_up([name])
+        catalog.declare(Host(netctl.Manager("netctl"), enabled=catalog.choose([name])))

@@ -5,7 +5,7 @@ import pytest
 
 import netctl
 from netctl.cli import main
-from netctl.controllers import Host
+from netctl.controllers import Host, catalog
 from netctl.testing import eventually
 from netctl.testing.controlplane.process import free_port
 
@@ -55,14 +55,20 @@ def test_a_command_is_needed(capsys):
     ],
 )
 def test_choosing_controllers(choices, enabled):
-    host = Host(netctl.Manager("netctl"), cluster_cidr="10.4.0.0/14")
-    host.set_up(choices)
+    host = Host(
+        netctl.Manager("netctl"), enabled=catalog.choose(choices), cluster_cidr="10.4.0.0/14"
+    )
+    catalog.declare(host)
     assert [controller.name for controller in host.manager.program.controllers] == enabled
 
 
 def test_the_cloud_is_not_touched_unless_a_controller_needs_it():
-    host = Host(netctl.Manager("netctl"), cloud_config=lambda: pytest.fail("gce.conf was read"))
-    host.set_up(["networksync"])
+    host = Host(
+        netctl.Manager("netctl"),
+        enabled=["networksync"],
+        cloud_config=lambda: pytest.fail("gce.conf was read"),
+    )
+    catalog.declare(host)
     assert not host.manager.program.tasks
 
 

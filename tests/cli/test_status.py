@@ -24,7 +24,7 @@ from tests.support.admission import edited
 SET, NOW = "GKENetworkParamSet", "2026-01-01T00:00:00Z"
 VERDICT = "status.conditions[0]"
 DELETED = {"metadata.deletionTimestamp": NOW, "metadata.finalizers": [FINALIZER]}
-STALE, UNJUDGED = {"metadata.generation": 2}, {"status": {}}
+STALE, NO_CONDITION = {"metadata.generation": 2}, {"status": {}}
 BROKEN = {
     f"{VERDICT}.status": "False",
     f"{VERDICT}.reason": "SubnetNotFound",
@@ -32,7 +32,7 @@ BROKEN = {
 }
 
 
-def judged(kind, name, spec, condition, reason, **status):
+def with_condition(kind, name, spec, condition, reason, **status):
     verdict = {"type": condition, "status": "True", "reason": reason, "message": ""}
     status["conditions"] = [verdict | {"observedGeneration": 1, "lastTransitionTime": NOW}]
     metadata = {"name": name, "generation": 1}
@@ -42,20 +42,22 @@ def judged(kind, name, spec, condition, reason, **status):
 
 def params(name="a"):
     spec = {"vpc": "vpc", "vpcSubnet": "sub", "podIPv4Ranges": {"rangeNames": ["pods"]}}
-    return judged(SET, name, spec, "Ready", "GNPReady", podCIDRs={"cidrBlocks": ["10.1.0.0/16"]})
+    return with_condition(
+        SET, name, spec, "Ready", "GNPReady", podCIDRs={"cidrBlocks": ["10.1.0.0/16"]}
+    )
 
 
 def network(name="a", set_name="a"):
     reference = {"group": "networking.gke.io", "kind": SET, "name": set_name}
     spec = {"type": "L3", "parametersRef": reference}
-    return judged("Network", name, spec, "ParamsReady", "GNPParamsReady")
+    return with_condition("Network", name, spec, "ParamsReady", "GNPParamsReady")
 
 
 GOOD_SET, GOOD_NETWORK, WAITING = "Ready GNPReady", "Ready GNPParamsReady", "Pending WaitingForSet"
 GKE_SAYS_NO = [*network()["status"]["conditions"], {"type": "Ready", "status": "False"}]
 STATES = {
     "ready": ({}, {}, GOOD_SET, GOOD_NETWORK),
-    "judged-without-a-generation": (
+    "with_condition-without-a-generation": (
         STALE | {f"{VERDICT}.observedGeneration": None},
         STALE | {f"{VERDICT}.observedGeneration": None},
         GOOD_SET,
@@ -63,8 +65,8 @@ STATES = {
     ),
     "stale-set": (STALE, {}, "Pending StaleVerdict", WAITING),
     "stale-network": ({}, STALE, GOOD_SET, "Pending StaleVerdict"),
-    "new-set": (UNJUDGED, UNJUDGED, "Pending NoVerdict", WAITING),
-    "new-network": ({}, UNJUDGED, GOOD_SET, "Pending NoVerdict"),
+    "new-set": (NO_CONDITION, NO_CONDITION, "Pending NoVerdict", WAITING),
+    "new-network": ({}, NO_CONDITION, GOOD_SET, "Pending NoVerdict"),
     "network-lags-behind-a-break": (
         BROKEN,
         {},
@@ -93,7 +95,7 @@ STATES = {
     ("to_set", "to_network", "of_set", "of_network"), STATES.values(), ids=STATES
 )
 def test_states(to_set, to_network, of_set, of_network):
-    summary = summarise([edited(params(), to_set)], [edited(network(), to_network)])
+    summary = summarise([edited(network(), to_network)], [edited(params(), to_set)])
     entries = *summary.param_sets, *summary.networks
     assert [f"{entry.state} {entry.reason}".strip() for entry in entries] == [of_set, of_network]
     assert summary.ready is (of_set == GOOD_SET and of_network in (GOOD_NETWORK, "Unmanaged"))
@@ -101,7 +103,7 @@ def test_states(to_set, to_network, of_set, of_network):
 
 def test_a_verdict_of_another_controller_is_given_a_fix():
     theirs = BROKEN | {f"{VERDICT}.reason": "GNPConfigInvalid", "spec.vpc": ""}
-    assert "Set both" in summarise([edited(params(), theirs)], []).param_sets[0].message
+    assert "Set both" in summarise([], [edited(params(), theirs)]).param_sets[0].message
 
 
 def test_the_tree_and_then_only_its_changes():
@@ -110,11 +112,11 @@ def test_the_tree_and_then_only_its_changes():
     networks = [network(), network("a2"), network("b", "b")]
     held = f"""\
 └─ {SET} a  terminating: InUse
-   │  Held by Networks "a", "a2". Delete them, or point them at another set.
+   │  Held by Networks "a", "a2". Delete them, or point them elsewhere.
    └─ subnet sub in VPC vpc
       └─ 10.1.0.0/16"""
     assert (
-        tree.draw(summarise(sets, networks))
+        tree.draw(summarise(networks, sets))
         == f"""\
 Network b (L3)  ready
 └─ {SET} b  ready
@@ -129,11 +131,11 @@ Network a2 (L3)  ready
 └─ subnet sub in VPC vpc
    └─ 10.1.0.0/16 (from when it was last ready)
 
-3 Networks, 3 sets: 4 ready, 1 not ready, 1 terminating
+3 Networks, 3 GKENetworkParamSets: 4 ready, 1 not ready, 1 terminating
 """
     )
-    assert tree.draw(summarise(sets[:2], networks), "12:00:00") == (
-        f"\n12:00:00\n{SET} c deleted\n3 Networks, 2 sets: 4 ready, 1 terminating\n"
+    assert tree.draw(summarise(networks, sets[:2]), "12:00:00") == (
+        f"\n12:00:00\n{SET} c deleted\n3 Networks, 2 GKENetworkParamSets: 4 ready, 1 terminating\n"
     )
 
 
@@ -143,7 +145,7 @@ def test_text_from_objects_stays_text():
     fields += f"{VERDICT}.message", "status.podCIDRs.cidrBlocks[0]", "metadata.name"
     obj = edited(params(), BROKEN | dict.fromkeys(fields, text))
     console = Console(file=io.StringIO(), force_terminal=True, color_system=None, width=200)
-    drawn = Tree(console).draw(summarise([obj], []))
+    drawn = Tree(console).draw(summarise([], [obj]))
     assert drawn.count(r"[red]:smile:\x1b]0;x\x07\n\u202e") == len(fields)
     assert drawn.replace("\n", "").isprintable()
 

@@ -50,7 +50,7 @@ def at(second):
     return {"creation_timestamp": datetime(2027, 1, 1, tzinfo=UTC) + timedelta(seconds=second)}
 
 
-def judged(obj, status="True", reason="GNPReady", *, message="", generation=None, cidrs=()):
+def with_condition(obj, status="True", reason="GNPReady", *, message="", generation=None, cidrs=()):
     """Give an object the condition that its controller writes."""
     name = "Ready" if isinstance(obj, ParamSet) else "ParamsReady"
     obj.status.conditions = [

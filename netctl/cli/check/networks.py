@@ -16,9 +16,9 @@ from netctl.cli.check.report import Report, names_of
 from netctl.cloud import Placement, subnet_name
 from netctl.cloud.names import last_part
 from netctl.controllers.gkenetworkparamset import rules
-from netctl.controllers.gkenetworkparamset.facts import gather_facts
-from netctl.controllers.kinds import API_VERSION, Network, ParamSet, ParamSetSpec, Verdict
-from netctl.controllers.networksync.rules import mismatch
+from netctl.controllers.gkenetworkparamset.lookup import look_up_subnet
+from netctl.controllers.kinds import API_VERSION, Network, ParamSet, ParamSetSpec
+from netctl.controllers.networksync.rules import check_type
 from netctl.controllers.podranges.rules import desired_spec, is_managed
 from netctl.documents import Document
 
@@ -108,27 +108,29 @@ def _check_spec(document: Document, params: ParamSet, report: Report) -> ParamSe
         if params.spec.device_mode or params.spec.network_attachment:
             report.warn(document, "spec", "podranges replaces the spec of the default set")
         return _FILLED_IN
-    return None if _refused(document, rules.judge_spec(params.spec), report) else params.spec
+    finding = rules.check_spec(params.spec)
+    report.add(document, finding)
+    return None if finding else params.spec
 
 
 async def _check_subnets(
     param_sets: list[_ParamSetDocument], cloud: Cloud | None, report: Report
 ) -> None:
-    waiting = [found for found in param_sets if rules.judge_spec(found.params.spec) is None]
-    answers: list[rules.Facts | Unasked] = [NO_CLOUD] * len(waiting)
+    waiting = [found for found in param_sets if rules.check_spec(found.params.spec) is None]
+    answers: list[rules.SubnetLookup | Unasked] = [NO_CLOUD] * len(waiting)
     if cloud and waiting:
         await cloud.networks.refresh()  # imports the Google client outside a read's time limit
-        reads = (partial(gather_facts, cloud.networks, found.params.spec) for found in waiting)
+        reads = (partial(look_up_subnet, cloud.networks, found.params.spec) for found in waiting)
         answers = await asyncio.gather(*map(cloud.ask, reads))
-    placement = next((a.placement for a in answers if isinstance(a, rules.Facts)), None)
+    placement = next((a.placement for a in answers if isinstance(a, rules.SubnetLookup)), None)
     holders = _holders([found.params for found in param_sets], placement)
     for (document, params), answer in zip(waiting, answers, strict=True):
         rival = [holders[params.spec.vpc_subnet]]
         if isinstance(answer, Unasked):
             report.skip(document, "spec.vpcSubnet", answer.why)
-            _refused(document, rules.judge_sharing(params, rival), report)
+            report.add(document, rules.check_sharing(params, rival))
         else:
-            _refused(document, rules.judge_cloud(params, answer, rival), report)
+            report.add(document, rules.check_cloud(params, answer, rival))
 
 
 def _holders(param_sets: list[ParamSet], placement: Placement | None) -> dict[str, ParamSet]:
@@ -161,19 +163,12 @@ def _check_network(
     document: Document, network: Network, specs: dict[str, ParamSetSpec | None], report: Report
 ) -> None:
     reference = network.spec.parameters_ref if network.spec else None
-    if network.set_name is None:
+    if network.param_set_name is None:
         if reference and closest(reference.kind, [PARAM_SET], _ALIKE):
             message = f"netctl leaves this Network alone; did you mean {quoted(PARAM_SET)}?"
             report.warn(document, "spec.parametersRef.kind", message)
-    elif network.set_name not in specs:
-        message = f"{PARAM_SET} {quoted(network.set_name)} is not among the objects given"
+    elif network.param_set_name not in specs:
+        message = f"{PARAM_SET} {quoted(network.param_set_name)} is not among the objects given"
         report.skip(document, "spec.parametersRef.name", message)
-    elif spec := specs[network.set_name]:
-        _refused(document, mismatch(network, spec), report)
-
-
-def _refused(document: Document, verdict: Verdict | None, report: Report) -> bool:
-    if verdict is None or verdict.ok:
-        return False
-    report.find(document, verdict.field, verdict.reason, verdict.message)
-    return True
+    elif spec := specs[network.param_set_name]:
+        report.add(document, check_type(network, spec))

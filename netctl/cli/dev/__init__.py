@@ -29,6 +29,9 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(cluster_cidr="10.4.0.0/14")
 
 
+add_plugin_flags = sidecar.add_plugin_flags
+
+
 def run(args: argparse.Namespace) -> int:
     """Run until settled with `--once`, else until a signal."""
     from netctl.cli.dev.sandbox import run_sandbox

@@ -1,4 +1,4 @@
-"""`netctl status`: each Network with its set, subnet and CIDRs, and why any is not ready."""
+"""`netctl status`: each Network with its GKENetworkParamSet and CIDRs, and why any is not ready."""
 
 import argparse
 

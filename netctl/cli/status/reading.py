@@ -17,8 +17,9 @@ from netctl.cli.status.summary import Summary, summarise
 from netctl.controllers.kinds import API_VERSION
 
 # As plain dicts, so that one object that does not fit its model cannot hide the rest.
-_KINDS = [netctl.kind(API_VERSION, name) for name in ("GKENetworkParamSet", "Network")]
-# Long enough for a set and its Network, which change one after the other, to show as one change.
+# Networks come first, so a GKENetworkParamSet that one names is missing only if it is absent.
+_KINDS = [netctl.kind(API_VERSION, name) for name in ("Network", "GKENetworkParamSet")]
+# Long enough for changes to a GKENetworkParamSet and then to its Network to show as one.
 _PERIOD = 0.25
 
 Printer = Callable[[Summary, bool], str]
@@ -38,7 +39,10 @@ async def show(args: argparse.Namespace) -> int:
                 await client.discovery.resolve(kind, retry=False)
             if args.watch:
                 return await _watch(client, printer)
-            summary = summarise(*[await client.list(kind) for kind in _KINDS])
+            listed = []
+            for kind in _KINDS:
+                listed.append(await client.list(kind))
+            summary = summarise(*listed)
     except netctl.KindNotServed:
         raise ConfigError(
             f"the cluster at {config.server} does not serve {kind}: "
@@ -82,8 +86,11 @@ async def _follow(informers: "list[netctl.Informer[Json]]", printer: Printer) ->
             print(f"netctl: {printable(news)}", file=sys.stderr, flush=True)
         if trouble or not changed.is_set() or not all(found.synced for found in informers):
             continue
+        try:
+            summary = summarise(*(informer.lister.list() for informer in informers))
+        except netctl.NotSynced:
+            continue  # the kind is not served any more, which the next pass reports
         changed.clear()
-        summary = summarise(*(informer.lister.list() for informer in informers))
         if summary != shown:
             emit(printer(summary, shown is None))
         shown = summary
@@ -96,14 +103,10 @@ def _printer(output: str | None, *, watch: bool) -> Printer:
         indent = None if watch else 2
         return lambda summary, _: json.dumps(msgspec.to_builtins(summary), indent=indent) + "\n"
     if output == "yaml":
-        import yaml
+        from netctl.documents import to_yaml
 
-        return lambda summary, _: yaml.dump(
-            msgspec.to_builtins(summary),
-            Dumper=yaml.CSafeDumper,
-            sort_keys=False,
-            explicit_start=watch,
-        )
+        start = "---\n" if watch else ""
+        return lambda summary, _: start + to_yaml([summary])
     from rich.console import Console
 
     from netctl.cli.status.tree import Tree

@@ -1,4 +1,4 @@
-"""From a cluster's sets and Networks to what an operator needs to know of each. No I/O."""
+"""Sums up a cluster's GKENetworkParamSets and Networks for `netctl status`. No I/O."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, TypeVar
 
 from netctl import Condition, DecodeError, Json, Model, Resource, quoted
 from netctl.api.codec import load
-from netctl.controllers.gkenetworkparamset import rules as set_rules
+from netctl.controllers.gkenetworkparamset import rules as param_set_rules
 from netctl.controllers.kinds import PARAMS_READY, READY, Network, ParamSet
 from netctl.controllers.networksync import rules as network_rules
 from netctl.controllers.podranges.rules import is_managed
@@ -29,14 +29,14 @@ class Entry(Model, omit_defaults=False):
 
 
 class NetworkEntry(Entry):
-    """A Network. `param_set` names its set, which may not exist."""
+    """A Network. `param_set` names its GKENetworkParamSet, which may not exist."""
 
     type: str = ""
     param_set: str | None = None
 
 
-class SetEntry(Entry):
-    """A set. `held_by` are the Networks that its deletion waits for, or would."""
+class ParamSetEntry(Entry):
+    """A GKENetworkParamSet. `held_by` are the Networks that its deletion waits for, or would."""
 
     vpc: str = ""
     subnet: str = ""
@@ -48,141 +48,143 @@ class SetEntry(Entry):
 
 
 class Summary(Model):
-    """All of a cluster's Networks and sets, by name."""
+    """All of a cluster's Networks and GKENetworkParamSets, by name."""
 
     ready: bool
     networks: list[NetworkEntry]
-    param_sets: list[SetEntry]
+    param_sets: list[ParamSetEntry]
 
 
-class _Standing(NamedTuple):
+class _Explained(NamedTuple):
     state: State
     reason: str = ""
     message: str = ""
 
 
-def summarise(set_objects: Iterable[Json], network_objects: Iterable[Json]) -> Summary:
-    """Sum up. Only a verdict on the present spec counts, so a stopped controller shows."""
-    sets, bad_sets = _decode(set_objects, ParamSet)
+def summarise(network_objects: Iterable[Json], param_set_objects: Iterable[Json]) -> Summary:
+    """Sum up. Only a condition on the present spec counts, so a stopped controller shows."""
+    param_sets, bad_param_sets = _decode(param_set_objects, ParamSet)
     networks, bad_networks = _decode(network_objects, Network)
     referrers: dict[str | None, list[Network]] = defaultdict(list)
     for network in networks.values():
-        referrers[network.set_name].append(network)
+        referrers[network.param_set_name].append(network)
 
-    set_entries = [_set_entry(params, referrers[name]) for name, params in sets.items()]
-    set_entries += (SetEntry(name=name, **why._asdict()) for name, why in bad_sets.items())
+    param_set_entries = [
+        _param_set_entry(param_set, referrers[name]) for name, param_set in param_sets.items()
+    ]
+    param_set_entries += (
+        ParamSetEntry(name=name, **why._asdict()) for name, why in bad_param_sets.items()
+    )
     network_entries = [
         NetworkEntry(
             name=name,
             type=network.spec.type if network.spec else "",
-            param_set=network.set_name,
-            **_network_standing(network, sets, bad_sets)._asdict(),
+            param_set=network.param_set_name,
+            **_network_state(network, param_sets, bad_param_sets)._asdict(),
         )
         for name, network in networks.items()
     ]
     network_entries += (NetworkEntry(name=n, **why._asdict()) for n, why in bad_networks.items())
     return Summary(
-        ready=all(entry.state in FINE for entry in (*set_entries, *network_entries)),
+        ready=all(entry.state in FINE for entry in (*param_set_entries, *network_entries)),
         networks=sorted(network_entries, key=lambda entry: entry.name),
-        param_sets=sorted(set_entries, key=lambda entry: entry.name),
+        param_sets=sorted(param_set_entries, key=lambda entry: entry.name),
     )
 
 
-def _decode(objects: Iterable[Json], model: type[R]) -> tuple[dict[str, R], dict[str, _Standing]]:
+def _decode(objects: Iterable[Json], model: type[R]) -> tuple[dict[str, R], dict[str, _Explained]]:
     found, unreadable = {}, {}
     for obj in objects:
         name = obj["metadata"]["name"]
         try:
             found[name] = load(obj, model)
         except DecodeError as error:
-            unreadable[name] = _Standing("NotReady", "Unreadable", f"{error}. Correct that field.")
+            unreadable[name] = _Explained("NotReady", "Unreadable", f"{error}. Correct that field.")
     return found, unreadable
 
 
-def _set_entry(params: ParamSet, referrers: list[Network]) -> SetEntry:
-    spec, held_by = params.spec, set_rules.bound_networks(params, referrers)
-    return SetEntry(
-        name=params.name,
+def _param_set_entry(param_set: ParamSet, referrers: list[Network]) -> ParamSetEntry:
+    spec, held_by = param_set.spec, param_set_rules.bound_networks(param_set, referrers)
+    return ParamSetEntry(
+        name=param_set.name,
         vpc=spec.vpc,
         subnet=spec.vpc_subnet,
         device_mode=spec.device_mode or "",
         network_attachment=spec.network_attachment,
         ranges=spec.range_names,
-        cidrs=params.status.cidrs,
+        cidrs=param_set.status.cidrs,
         held_by=held_by,
-        **_set_standing(params, held_by)._asdict(),
+        **_param_set_state(param_set, held_by)._asdict(),
     )
 
 
-def _set_standing(params: ParamSet, held_by: list[str]) -> _Standing:
-    if params.metadata.deletion_timestamp:
-        if not held_by or set_rules.FINALIZER not in params.metadata.finalizers:
-            return _awaiting_finalizers(params)
+def _param_set_state(param_set: ParamSet, held_by: list[str]) -> _Explained:
+    if param_set.metadata.deletion_timestamp:
+        if not held_by or param_set_rules.FINALIZER not in param_set.metadata.finalizers:
+            return _awaiting_finalizers(param_set)
         noun, them = ("Network", "it") if len(held_by) == 1 else ("Networks", "them")
-        message = (
-            f"Held by {noun} {_named(held_by)}. Delete {them}, or point {them} at another set."
-        )
-        return _Standing("Terminating", "InUse", message)
-    if params.verdict is None:
-        waiting = _unjudged(params.status.condition(READY), "gkenetworkparamset")
-        if is_managed(params):
-            advice = " podranges must fill this set in first, and says in an Event if it cannot."
+        message = f"Held by {noun} {_named(held_by)}. Delete {them}, or point {them} elsewhere."
+        return _Explained("Terminating", "InUse", message)
+    if param_set.current_ready is None:
+        waiting = _not_reconciled(param_set.status.condition(READY), "gkenetworkparamset")
+        if is_managed(param_set):
+            advice = " podranges must fill in its spec first, and says in an Event if it cannot."
             return waiting._replace(message=waiting.message + advice)
         return waiting
-    stored, own = _stored(params.verdict), set_rules.judge_spec(params.spec)
+    stored, own = _stored(param_set.current_ready), param_set_rules.check_spec(param_set.spec)
     # Another controller's message for the same reason may lack the fix.
-    if own and not own.ok and own.reason == stored.reason:
+    if own and own.reason == stored.reason:
         return stored._replace(message=own.message)
     return stored
 
 
-def _network_standing(
-    network: Network, sets: dict[str, ParamSet], bad_sets: dict[str, _Standing]
-) -> _Standing:
-    name = network.set_name
+def _network_state(
+    network: Network, param_sets: dict[str, ParamSet], bad_param_sets: dict[str, _Explained]
+) -> _Explained:
+    name = network.param_set_name
     if network.metadata.deletion_timestamp:
         return _awaiting_finalizers(network)
     if name is None:
-        return _Standing("Unmanaged", "", "It refers to no GKENetworkParamSet.")
-    if name in sets:
-        due = network_rules.judge(network, sets[name])
+        return _Explained("Unmanaged", "", "It refers to no GKENetworkParamSet.")
+    if name in param_sets:
+        due = network_rules.params_ready(network, param_sets[name])
     else:
-        due = None if name in bad_sets else network_rules.missing(name)
+        due = None if name in bad_param_sets else network_rules.missing(name)
     if due is None:
-        message = f"It waits for a verdict on GKENetworkParamSet {quoted(name)}."
-        return _Standing("Pending", "WaitingForSet", message)
-    if not due.ok:
+        message = f"It waits for GKENetworkParamSet {quoted(name)} to be validated."
+        return _Explained("Pending", "WaitingForSet", message)
+    if due.status != "True":
         state: State = "Pending" if due is network_rules.PULSE else "NotReady"
-        return _Standing(state, due.reason, due.message)
+        return _Explained(state, due.reason, due.message or "")
     stored = network.status.condition(PARAMS_READY)
     current = (None, 0, network.metadata.generation)
     if stored is None or stored.status != "True" or stored.observed_generation not in current:
-        return _unjudged(stored, "networksync")
+        return _not_reconciled(stored, "networksync")
     # GKE's own network controller has the last word, in a condition that netctl never writes.
     overall = network.status.condition(READY)
     return _stored(overall if overall and overall.status != "True" else stored)
 
 
-def _stored(condition: Condition) -> _Standing:
+def _stored(condition: Condition) -> _Explained:
     if condition.status == "True":
-        return _Standing("Ready", condition.reason)
+        return _Explained("Ready", condition.reason)
     state: State = "NotReady" if condition.status == "False" else "Pending"
-    return _Standing(state, condition.reason, condition.message or "")
+    return _Explained(state, condition.reason, condition.message or "")
 
 
-def _unjudged(stored: Condition | None, controller: str) -> _Standing:
+def _not_reconciled(stored: Condition | None, controller: str) -> _Explained:
     advice = f"If this lasts, check that netctl is running with the {controller} controller."
     if stored is None:
-        return _Standing("Pending", "NoVerdict", f"It has not been judged yet. {advice}")
-    return _Standing("Pending", "StaleVerdict", f"Its verdict predates a change. {advice}")
+        return _Explained("Pending", "NoVerdict", f"It has no condition yet. {advice}")
+    return _Explained("Pending", "StaleVerdict", f"Its condition predates a change. {advice}")
 
 
-def _awaiting_finalizers(obj: Resource) -> _Standing:
+def _awaiting_finalizers(obj: Resource) -> _Explained:
     message = (
         f"Its deletion waits for the finalizers {_named(obj.metadata.finalizers)}. "
         "If this lasts, check that the controllers that own them are running."
     )
-    return _Standing("Terminating", "Finalizing", message)
+    return _Explained("Terminating", "Finalizing", message)
 
 
 def _named(names: list[str]) -> str:

@@ -10,7 +10,7 @@ from rich.style import Style
 
 from netctl.base.text import printable
 from netctl.cli.output import counted
-from netctl.cli.status.summary import FINE, Entry, NetworkEntry, SetEntry, State, Summary
+from netctl.cli.status.summary import FINE, Entry, NetworkEntry, ParamSetEntry, State, Summary
 
 Line = list[Segment]
 
@@ -22,7 +22,7 @@ _STATES: dict[State, tuple[str, Style]] = {
     "Terminating": ("terminating", Style(color="yellow")),
     "Unmanaged": ("unmanaged", _DIM),
 }
-_SET = "GKENetworkParamSet"
+_PARAM_SET = "GKENetworkParamSet"
 _NARROWEST = 30
 
 
@@ -33,17 +33,21 @@ class Tree:
         self._console = console
         self._width = console.width if console.is_terminal else None
         self._elbow, self._bar = ("`- ", "|  ") if console.options.ascii_only else ("└─ ", "│  ")
-        self._drawn: dict[str, tuple[NetworkEntry | None, SetEntry | None]] = {}
+        self._drawn: dict[str, tuple[NetworkEntry | None, ParamSetEntry | None]] = {}
 
     def draw(self, summary: Summary, heading: str = "") -> str:
         """Give the text to print. What needs attention comes last, where it stays on the screen."""
-        sets = {entry.name: entry for entry in summary.param_sets}
-        now: dict[str, tuple[NetworkEntry | None, SetEntry | None]] = {
-            f"Network {entry.name}": (entry, sets.get(entry.param_set or ""))
+        param_sets = {entry.name: entry for entry in summary.param_sets}
+        now: dict[str, tuple[NetworkEntry | None, ParamSetEntry | None]] = {
+            f"Network {entry.name}": (entry, param_sets.get(entry.param_set or ""))
             for entry in summary.networks
         }
         used = {entry.param_set for entry in summary.networks}
-        now |= {f"{_SET} {name}": (None, entry) for name, entry in sets.items() if name not in used}
+        now |= {
+            f"{_PARAM_SET} {name}": (None, entry)
+            for name, entry in param_sets.items()
+            if name not in used
+        }
         changed = [branch for title, branch in now.items() if self._drawn.get(title) != branch]
         changed.sort(key=lambda branch: any(entry and entry.state not in FINE for entry in branch))
         before, after = _titles(self._drawn.values()), _titles(now.values())
@@ -61,15 +65,21 @@ class Tree:
             self._console.print(Segments(segments), crop=False)
         return captured.get()
 
-    def _branch(self, network: NetworkEntry | None, params: SetEntry | None) -> Iterator[Line]:
+    def _branch(
+        self, network: NetworkEntry | None, param_set: ParamSetEntry | None
+    ) -> Iterator[Line]:
         depth = 0
         if network:
-            yield from self._entry(0, "Network", network, network.type, parent=params is not None)
+            yield from self._entry(
+                0, "Network", network, network.type, parent=param_set is not None
+            )
             depth = 1
-        if params:
-            leaves = list(_leaves(params))
-            remarks = filter(None, (params.device_mode, "" if network else "no Network"))
-            yield from self._entry(depth, _SET, params, ", ".join(remarks), parent=bool(leaves))
+        if param_set:
+            leaves = list(_leaves(param_set))
+            remarks = filter(None, (param_set.device_mode, "" if network else "no Network"))
+            yield from self._entry(
+                depth, _PARAM_SET, param_set, ", ".join(remarks), parent=bool(leaves)
+            )
             for level, leaf in enumerate(leaves, depth + 1):
                 yield [self._guide(level), *leaf]
 
@@ -99,32 +109,34 @@ class Tree:
         return Segment("   " * (depth - 1) + self._elbow if depth else "", _DIM)
 
 
-def _titles(branches: Iterable[tuple[NetworkEntry | None, SetEntry | None]]) -> set[str]:
+def _titles(branches: Iterable[tuple[NetworkEntry | None, ParamSetEntry | None]]) -> set[str]:
     return {
         f"{kind} {entry.name}"
         for branch in branches
-        for kind, entry in zip(("Network", _SET), branch, strict=True)
+        for kind, entry in zip(("Network", _PARAM_SET), branch, strict=True)
         if entry
     }
 
 
-def _leaves(params: SetEntry) -> Iterator[Line]:
-    if params.network_attachment:
-        yield [Segment(printable(f"attachment {params.network_attachment}"))]
-    elif params.subnet:
-        where = f" in VPC {params.vpc}" if params.vpc else ""
-        yield [Segment(printable(f"subnet {params.subnet}")), Segment(printable(where), _DIM)]
-    if params.cidrs:
-        kept = " (from when it was last ready)" if params.state in ("NotReady", "Pending") else ""
-        yield [Segment(printable(", ".join(params.cidrs)), _CIDR), Segment(kept, _DIM)]
+def _leaves(param_set: ParamSetEntry) -> Iterator[Line]:
+    if param_set.network_attachment:
+        yield [Segment(printable(f"attachment {param_set.network_attachment}"))]
+    elif param_set.subnet:
+        where = f" in VPC {param_set.vpc}" if param_set.vpc else ""
+        yield [Segment(printable(f"subnet {param_set.subnet}")), Segment(printable(where), _DIM)]
+    if param_set.cidrs:
+        kept = (
+            " (from when it was last ready)" if param_set.state in ("NotReady", "Pending") else ""
+        )
+        yield [Segment(printable(", ".join(param_set.cidrs)), _CIDR), Segment(kept, _DIM)]
 
 
 def _totals(summary: Summary) -> Line:
     counts = Counter(entry.state for entry in (*summary.networks, *summary.param_sets))
     if not counts:
-        return [Segment(f"The cluster has no Networks and no {_SET}s.")]
-    networks, sets = len(summary.networks), len(summary.param_sets)
-    line = [Segment(f"{counted(networks, 'Network')}, {counted(sets, 'set')}")]
+        return [Segment(f"The cluster has no Networks and no {_PARAM_SET}s.")]
+    networks, param_sets = len(summary.networks), len(summary.param_sets)
+    line = [Segment(f"{counted(networks, 'Network')}, {counted(param_sets, _PARAM_SET)}")]
     for state, (word, style) in _STATES.items():
         if counts[state]:
             line += Segment(", " if line[1:] else ": "), Segment(f"{counts[state]} {word}", style)

@@ -1,4 +1,4 @@
-"""`gkenetworkparamset`: validates each set against the cloud, and holds it while it is in use."""
+"""`gkenetworkparamset`: validates each GKENetworkParamSet, and keeps it while it is in use."""
 
 from __future__ import annotations
 
@@ -11,128 +11,147 @@ import netctl
 from netctl.cloud import CloudError
 from netctl.controllers import common
 from netctl.controllers.gkenetworkparamset import rules
-from netctl.controllers.gkenetworkparamset.facts import gather_facts
+from netctl.controllers.gkenetworkparamset.deletion import LiveCheck
+from netctl.controllers.gkenetworkparamset.lookup import look_up_subnet
 from netctl.controllers.host import Host
-from netctl.controllers.kinds import DEFAULT_SET, READY, ParamSet, PodCidrs, Verdict
-from netctl.controllers.podranges import DefaultSet
+from netctl.controllers.kinds import Network, ParamSet, PodCidrs
+from netctl.controllers.podranges import DefaultSpec
 from netctl.controllers.podranges.rules import is_managed
 
 _BY_SUBNET, _DEVICES_BY_SUBNET, _BY_STATE = "subnet", "device-subnet", "state"
-# The last Network's going is an event; this is only a safety net.
+# The deletion of the last Network causes a reconcile, so this timer is only a safety net.
 _RECHECK_DELETION = 300
 
 
-def setup(host: Host) -> None:
-    """Declare the controller."""
-    _ParamSets(host)
+def setup(host: Host, default_spec: DefaultSpec | None = None) -> netctl.Controller[ParamSet]:
+    """Declare the controller. `default_spec` is given when `podranges` runs too."""
+    networks = common.network_informer(host.manager)
+    controller = host.manager.controller(
+        ParamSet, name="gkenetworkparamset", workers=common.WORKERS, limiter=common.RETRIES
+    )
+    informer = controller.informer
+    informer.add_index(_BY_SUBNET, _subnet)
+    informer.add_index(_DEVICES_BY_SUBNET, lambda p: p.spec.device_mode and _subnet(p))
+    informer.add_index(_BY_STATE, lambda p: f"{p.ready:d}{p.spec.device_mode or ''}")
+
+    def rivals(param_set: ParamSet) -> list[netctl.Key]:
+        found = informer.lister.keys_by_index(_DEVICES_BY_SUBNET, _subnet(param_set))
+        return [key for key in found if key.name != param_set.name]
+
+    reconciler = _Reconciler(host, informer, networks, default_spec)
+    controller.reconcile(reconciler.reconcile)
+    controller.finalize(rules.FINALIZER)(reconciler.finalize)
+    controller.watch(networks, lambda found: found.param_set_name, when=netctl.generation_changed)
+    controller.watch(ParamSet, rivals, when=netctl.changed(lambda p: (_subnet(p), p.ready)))
+    host.on_cloud_refresh(controller.enqueue_all)
+    host.manager.metrics.gauge(
+        "gkenetworkparamset_controller_gnp_object_total",
+        "GKENetworkParamSets, by readiness and device mode.",
+        ["status", "type"],
+    ).read_with("gkenetworkparamset", lambda: _count(informer))
+    return controller
 
 
-class _ParamSets:
-    def __init__(self, host: Host) -> None:
-        self._cloud, self._networks = host.networks, common.networks_by_set(host)
-        self._turns = weakref.WeakValueDictionary[str, asyncio.Lock]()
-        sets = self._sets = host.manager.controller(
-            ParamSet, name="gkenetworkparamset", workers=common.WORKERS, limiter=common.RETRIES
-        )
-        sets.reconcile(self._reconcile)
-        sets.finalize(rules.FINALIZER)(self._release)
-        sets.watch(self._networks, lambda found: found.set_name, when=netctl.generation_changed)
-        sets.watch(ParamSet, self._rivals, when=netctl.changed(lambda s: (_subnet(s), s.ready)))
-        sets.informer.add_index(_BY_SUBNET, _subnet)
-        sets.informer.add_index(_DEVICES_BY_SUBNET, lambda s: s.spec.device_mode and _subnet(s))
-        sets.informer.add_index(_BY_STATE, lambda s: f"{s.ready:d}{s.spec.device_mode or ''}")
-        host.on_cloud_refresh(sets.enqueue_all)
-        host.manager.metrics.gauge(
-            "gkenetworkparamset_controller_gnp_object_total",
-            "GKENetworkParamSets, by readiness and device mode.",
-            ["status", "type"],
-        ).read_with("sets", self._count)
-        self._default = host.shared(DefaultSet) if "podranges" in host.enabled else None
-        if self._default:
-            self._default.on_repaired = lambda: sets.enqueue(DEFAULT_SET)
+class _Reconciler:
+    def __init__(
+        self,
+        host: Host,
+        param_sets: netctl.Informer[ParamSet],
+        networks: netctl.Informer[Network],
+        default_spec: DefaultSpec | None,
+    ) -> None:
+        self._cloud, self._param_sets, self._networks = host.networks, param_sets, networks
+        self._default_spec = default_spec
+        self._live_check = LiveCheck(param_sets, networks)
+        self._subnet_locks = weakref.WeakValueDictionary[str, asyncio.Lock]()
 
-    async def _reconcile(self, params: ParamSet, ctx: netctl.Context) -> None:
+    async def reconcile(self, param_set: ParamSet, ctx: netctl.Context) -> None:
         try:
-            async with self._judging(params) as (verdict, cidrs):
-                await self._store(params, ctx, verdict, cidrs)
+            await self._validate(param_set, ctx)
         except CloudError as error:
-            message = f"Google Cloud cannot be read: {str(error)[:512]}. netctl keeps trying."
-            unknown = None if params.verdict else Verdict(None, "CloudUnavailable", message)
-            await self._store(params, ctx, unknown, None)
+            # A condition that is about the present spec stays through an outage.
+            unknown = None if param_set.current_ready else rules.cloud_unavailable(str(error))
+            await self._write_status(param_set, ctx, unknown)
             raise
 
-    async def _release(self, params: ParamSet, ctx: netctl.Context) -> netctl.Result | None:
-        if not self._bound(params):
-            await self._networks.refresh()  # the cache may lack a Network made a moment ago
-            if unreadable := self._networks.lister.undecodable():
-                raise netctl.NetctlError(f"Network {unreadable[0]} is unreadable, and may use it")
-        if not self._bound(params):
+    async def finalize(self, param_set: ParamSet, ctx: netctl.Context) -> netctl.Result | None:
+        if not self._bound(param_set):
+            await self._live_check.refresh_for(param_set)
+        if not self._bound(param_set):
             return None
-        await self._store(params, ctx, None, None)
+        await self._write_status(param_set, ctx)
         return netctl.Result(requeue_after=_RECHECK_DELETION)
 
-    @contextlib.asynccontextmanager
-    async def _judging(
-        self, params: ParamSet
-    ) -> AsyncIterator[tuple[Verdict | None, list[str] | None]]:
-        """Give the verdict and the CIDRs, each None to keep what is stored.
-
-        No rival for the subnet is judged until the block, which stores them, has ended.
-        """
-        managed = self._default is not None and is_managed(params)
-        if managed and self._default and not await self._default.is_repaired(params):
-            yield None, None
-        elif verdict := rules.judge_spec(params.spec):
-            yield verdict, [] if verdict.ok else None
+    async def _validate(self, param_set: ParamSet, ctx: netctl.Context) -> None:
+        spec, default_spec = param_set.spec, self._default_spec if is_managed(param_set) else None
+        if default_spec and not await default_spec.matches(param_set):
+            # podranges has yet to correct it, and a wrong subnet must not be published as Ready.
+            await self._write_status(param_set, ctx)
+        elif finding := rules.check_spec(spec):
+            await self._write_status(param_set, ctx, rules.not_ready(finding))
+        elif spec.network_attachment:
+            await self._write_status(param_set, ctx, rules.ready(spec, None), cidrs=[])
         else:
-            facts = await gather_facts(self._cloud, params.spec)
-            async with self._turn(params) as others:
-                verdict = rules.judge_cloud(params, facts, others, ranges_may_lag=managed)
-                subnet = facts.subnet if verdict.ok else None
-                yield verdict, rules.pod_cidrs(params.spec, subnet) if subnet else None
+            lookup = await look_up_subnet(self._cloud, spec)
+            async with self._lock_subnet(param_set) as others:
+                may_lag = default_spec is not None
+                if finding := rules.check_cloud(param_set, lookup, others, ranges_may_lag=may_lag):
+                    await self._write_status(param_set, ctx, rules.not_ready(finding))
+                else:
+                    assert lookup.subnet
+                    cidrs = rules.pod_cidrs(spec, lookup.subnet)
+                    await self._write_status(
+                        param_set, ctx, rules.ready(spec, lookup.subnet), cidrs
+                    )
 
     @contextlib.asynccontextmanager
-    async def _turn(self, params: ParamSet) -> AsyncIterator[Sequence[ParamSet]]:
-        if not params.spec.device_mode:
+    async def _lock_subnet(self, param_set: ParamSet) -> AsyncIterator[Sequence[ParamSet]]:
+        """In device mode, yield all that name the same subnet, and validate none of them meanwhile.
+
+        Which of two rivals wins can depend on which is Ready, so they must take turns.
+        """
+        if not param_set.spec.device_mode:
             yield []
             return
-        sets, subnet = self._sets, _subnet(params)
-        async with self._turns.setdefault(subnet, asyncio.Lock()):
-            if len(sets.lister.keys_by_index(_DEVICES_BY_SUBNET, subnet)) > 1:
-                await sets.informer.catch_up()  # a rival may just have turned Ready
-            yield sets.lister.by_index(_BY_SUBNET, subnet)
+        lister, subnet = self._param_sets.lister, _subnet(param_set)
+        async with self._subnet_locks.setdefault(subnet, asyncio.Lock()):
+            if len(lister.keys_by_index(_DEVICES_BY_SUBNET, subnet)) > 1:
+                await self._param_sets.catch_up()  # a rival may just have turned Ready
+            yield lister.by_index(_BY_SUBNET, subnet)
 
-    async def _store(
+    async def _write_status(
         self,
-        params: ParamSet,
+        param_set: ParamSet,
         ctx: netctl.Context,
-        verdict: Verdict | None,
-        cidrs: list[str] | None,
+        ready: netctl.Condition | None = None,
+        cidrs: list[str] | None = None,
     ) -> None:
-        async with ctx.status(params) as status:
-            news = verdict is not None and common.record(status, READY, verdict)
+        """Store `networkName`, and the condition and the CIDRs unless they are None."""
+        async with ctx.status(param_set) as status:
+            changed = ready is not None and common.set_condition(status, ready)
             if cidrs is not None:
                 status.pod_cidrs = PodCidrs(cidr_blocks=cidrs) if cidrs else None
-            status.network_name = next(iter(self._bound(params)), "")
-        if news and verdict:
-            common.announce(ctx, params, verdict)
+            status.network_name = next(iter(self._bound(param_set)), "")
+        if changed and ready:
+            common.announce(ctx, param_set, ready)
 
-    def _bound(self, params: ParamSet) -> list[str]:
-        referrers = self._networks.lister.by_index(common.BY_SET, params.name)
-        return rules.bound_networks(params, referrers)
+    def _bound(self, param_set: ParamSet) -> list[str]:
+        referrers = self._networks.lister.by_index(common.BY_PARAM_SET, param_set.name)
+        return rules.bound_networks(param_set, referrers)
 
-    def _rivals(self, params: ParamSet) -> list[netctl.Key]:
-        found = self._sets.lister.keys_by_index(_DEVICES_BY_SUBNET, _subnet(params))
-        return [key for key in found if key.name != params.name]
 
-    def _count(self) -> dict[tuple[str, ...], float]:
-        lister, counts = self._sets.lister, dict[tuple[str, ...], float]()
-        for state in lister.index_values(_BY_STATE) if self._sets.informer.synced else ():
+def _count(informer: netctl.Informer[ParamSet]) -> dict[tuple[str, ...], float]:
+    lister, counts = informer.lister, dict[tuple[str, ...], float]()
+    with contextlib.suppress(netctl.NotSynced):
+        for state in lister.index_values(_BY_STATE):
             labels = ("true" if state[0] == "1" else "false", state[1:])
             counts[labels] = len(lister.keys_by_index(_BY_STATE, state))
-        return counts
+    return counts
 
 
-def _subnet(params: ParamSet) -> str:
-    """The last part of the subnet's name, path or URL. The rules sort out namesakes."""
-    return params.spec.vpc_subnet.rpartition("/")[2]
+def _subnet(param_set: ParamSet) -> str:
+    """Return the last part of the subnet's name, path or URL.
+
+    Subnets in other regions can have the same last part. The rules tell those apart.
+    """
+    return param_set.spec.vpc_subnet.rpartition("/")[2]

@@ -1,13 +1,11 @@
-"""`podranges`: keeps the default set naming the cluster's subnet and its node pools' pod ranges."""
+"""`podranges`: keeps the cluster's subnet and pod ranges in the GKENetworkParamSet `default`."""
 
 from __future__ import annotations
-
-from collections.abc import Callable
 
 import netctl
 from netctl.controllers import common
 from netctl.controllers.host import Host
-from netctl.controllers.kinds import DEFAULT_SET, ParamSet, ParamSetSpec
+from netctl.controllers.kinds import DEFAULT_PARAM_SET, ParamSet, ParamSetSpec
 from netctl.controllers.podranges import rules
 
 _BY_RANGE = "range"
@@ -21,49 +19,31 @@ class ClusterRangeNotFound(netctl.NetctlError):
     """No secondary range of the cluster's subnet has the CIDR that `--cluster-cidr` gives."""
 
 
-class DefaultSet:
-    """Knows what the default set's spec should be. Get it with `host.shared(DefaultSet)`."""
+class DefaultSpec:
+    """Works out, from the cloud and the Nodes, the spec that `default` should have."""
 
     def __init__(self, host: Host) -> None:
         self._cluster_cidr, self._cloud = host.cluster_cidr, host.networks
         self.nodes = host.manager.informer(Node, labels=rules.POD_RANGE_LABEL, transform=_trim)
         self.nodes.add_index(_BY_RANGE, _pod_range)
-        #: Called each time that the spec has been found right, or made so.
-        self.on_repaired: Callable[[], None] = lambda: None
 
-    async def is_repaired(self, params: ParamSet) -> bool:
-        """Say whether the spec is known to be right. Raises `CloudError`."""
+    async def matches(self, param_set: ParamSet) -> bool:
+        """Say whether the stored spec is known to be right. Raises `CloudError`."""
         try:
-            return self.nodes.synced and params.spec == await self._desired(params)
+            return self.nodes.synced and param_set.spec == await self.desired(param_set)
         except ClusterRangeNotFound:
             return False
 
-    async def reconcile(self, params: ParamSet, ctx: netctl.Context) -> None:
-        """Repair the set."""
-        if not rules.is_managed(params):
-            return
-        try:
-            spec = await self._desired(params)
-        except ClusterRangeNotFound as error:
-            ctx.event(params, "ClusterPodRangeNotFound", str(error), warning=True)
-            raise
-        old = params.spec
-        async with ctx.client.edit(params):
-            params.spec = spec
-            params.metadata.labels |= rules.LABELS
-            params.metadata.annotations |= rules.ANNOTATIONS
-        if spec != old:
-            ctx.log.info("set the default pod ranges", ranges=spec.range_names)
-        self.on_repaired()
-
-    async def _desired(self, params: ParamSet) -> ParamSetSpec:
+    async def desired(self, param_set: ParamSet) -> ParamSetSpec:
+        """Return the spec to have. Raises `CloudError` or `ClusterRangeNotFound`."""
         placement = await self._cloud.placement()
-        # The second read asks for a range that cannot exist, and so is live.
+        # The cache reads live when it lacks a range that is asked for, and none has an empty name.
+        # So the first pass uses the cache, and the second asks the cloud.
         for ranges in ((), ("",)):
             subnet = await self._cloud.subnet(placement.subnet, ranges)
             if own_range := rules.cluster_range(subnet, self._cluster_cidr):
                 pools = self.nodes.lister.index_values(_BY_RANGE)
-                return rules.desired_spec(params.spec, placement, own_range, pools)
+                return rules.desired_spec(param_set.spec, placement, own_range, pools)
         state = "has no secondary range with that CIDR" if subnet else "does not exist"
         raise ClusterRangeNotFound(
             f"The cluster's pod range is {self._cluster_cidr}, but its subnet "
@@ -72,20 +52,39 @@ class DefaultSet:
         )
 
 
-def setup(host: Host) -> None:
-    """Declare the controller."""
-    default = host.shared(DefaultSet)
-    sets = host.manager.controller(
+def setup(
+    host: Host, default_spec: DefaultSpec, validator: netctl.Controller[ParamSet] | None
+) -> None:
+    """Declare the controller. `validator` waits for the right spec, and is woken once it is."""
+    controller = host.manager.controller(
         ParamSet,
         name="podranges",
-        when=lambda change: change.key.name == DEFAULT_SET,
+        when=lambda change: change.key.name == DEFAULT_PARAM_SET,
         writes_status=False,
         limiter=common.RETRIES,
     )
-    sets.watch(default.nodes, lambda _: DEFAULT_SET, when=netctl.fields_changed)
-    sets.allow(ParamSet, "patch", names=[DEFAULT_SET])
-    sets.reconcile(default.reconcile)
-    host.on_cloud_refresh(lambda: sets.enqueue(DEFAULT_SET))
+    controller.watch(default_spec.nodes, lambda _: DEFAULT_PARAM_SET, when=netctl.fields_changed)
+    controller.allow(ParamSet, "patch", names=[DEFAULT_PARAM_SET])
+    host.on_cloud_refresh(lambda: controller.enqueue(DEFAULT_PARAM_SET))
+
+    @controller.reconcile
+    async def reconcile(param_set: ParamSet, ctx: netctl.Context) -> None:
+        if not rules.is_managed(param_set):
+            return
+        try:
+            spec = await default_spec.desired(param_set)
+        except ClusterRangeNotFound as error:
+            ctx.event(param_set, "ClusterPodRangeNotFound", str(error), warning=True)
+            raise
+        old = param_set.spec
+        async with ctx.client.edit(param_set):
+            param_set.spec = spec
+            param_set.metadata.labels |= rules.LABELS
+            param_set.metadata.annotations |= rules.ANNOTATIONS
+        if spec != old:
+            ctx.log.info("set the default pod ranges", ranges=spec.range_names)
+        if validator:
+            validator.enqueue(DEFAULT_PARAM_SET)
 
 
 def _pod_range(node: Node) -> str | None:
@@ -93,6 +92,6 @@ def _pod_range(node: Node) -> str | None:
 
 
 def _trim(node: Node) -> Node:
-    """Keep one label, so that no other change to a Node counts as one."""
+    """Keep only the pod range label, so that other changes to a Node cause no reconcile."""
     labels = {rules.POD_RANGE_LABEL: _pod_range(node) or ""}
     return Node(metadata=netctl.ObjectMeta(name=node.name, labels=labels))

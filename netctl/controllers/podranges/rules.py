@@ -1,10 +1,10 @@
-"""What the default set should be, as pure functions."""
+"""What the GKENetworkParamSet `default` should be, as pure functions."""
 
 from collections.abc import Iterable
 from ipaddress import IPv4Network
 
 from netctl.cloud import Placement, Subnet
-from netctl.controllers.kinds import DEFAULT_SET, ParamSet, ParamSetSpec, PodRanges
+from netctl.controllers.kinds import DEFAULT_PARAM_SET, ParamSet, ParamSetSpec, PodRanges
 
 POD_RANGE_LABEL = "cloud.google.com/gke-np-default-pod-range"
 _MODE = "addonmanager.kubernetes.io/mode"
@@ -15,9 +15,11 @@ ANNOTATIONS = {
 }
 
 
-def is_managed(params: ParamSet) -> bool:
-    """Say whether this is the default set, and the addon manager does not keep it itself."""
-    return params.name == DEFAULT_SET and params.metadata.labels.get(_MODE) != "Reconcile"
+def is_managed(param_set: ParamSet) -> bool:
+    """Say whether this is `default`, and the addon manager does not keep it itself."""
+    return (
+        param_set.name == DEFAULT_PARAM_SET and param_set.metadata.labels.get(_MODE) != "Reconcile"
+    )
 
 
 def cluster_range(subnet: Subnet | None, cluster_cidr: IPv4Network) -> str | None:

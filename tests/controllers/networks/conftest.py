@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 import netctl
-from netctl.controllers import Host
+from netctl.controllers import Host, catalog
 from netctl.controllers.kinds import Network, ParamSet
 from netctl.controllers.podranges import Node
 from netctl.controllers.podranges.rules import POD_RANGE_LABEL
@@ -22,12 +22,14 @@ class Sidecar:
     async def start(self, *controllers, cluster_cidr=CLUSTER_CIDR, period=30):
         self.manager = netctl.Manager("netctl")
         config = self.gce.config("home-vpc", "home", **self.config)
-        Host(
+        host = Host(
             self.manager,
+            enabled=catalog.choose(controllers or ["*"]),
             cloud_config=lambda: config,
             cluster_cidr=cluster_cidr,
             cloud_period=period,
-        ).set_up(controllers or ["*"])
+        )
+        catalog.declare(host)
         await self._run(self.manager, via=self.relay)
 
     async def stop(self):

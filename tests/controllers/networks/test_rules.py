@@ -13,10 +13,10 @@ from tests.support.networks import (
     HOME_RANGES,
     at,
     device,
-    judged,
     l3,
     network,
     param_set,
+    with_condition,
 )
 
 HERE = Placement("shop", "shop", "us-central1", "home-vpc", "home")
@@ -37,7 +37,7 @@ def rows(**cases):
         empty=({}, "GNPConfigInvalid"),
         no_vpc=({"subnet": "s", "ranges": "r"}, "GNPConfigInvalid"),
         no_subnet=({"vpc": "v", "ranges": "r"}, "GNPConfigInvalid"),
-        attachment=({"attachment": ATTACHMENT}, "GNPReady"),
+        attachment=({"attachment": ATTACHMENT}, None),
         attachment_and_vpc=({"attachment": ATTACHMENT, "vpc": "v"}, "GNPConfigInvalid"),
         attachment_and_subnet=({"attachment": ATTACHMENT, "subnet": "s"}, "GNPConfigInvalid"),
         attachment_and_mode=({"attachment": ATTACHMENT, "mode": "RDMA"}, "GNPConfigInvalid"),
@@ -55,9 +55,8 @@ def rows(**cases):
     ),
 )
 def test_the_spec_alone(spec, reason):
-    verdict = rules.judge_spec(param_set("a", **spec).spec)
-    assert (verdict and verdict.reason) == reason
-    assert verdict is None or verdict.ok == (reason == "GNPReady")
+    finding = rules.check_spec(param_set("a", **spec).spec)
+    assert (finding and finding.reason) == reason
 
 
 @pytest.mark.parametrize(
@@ -80,14 +79,15 @@ def test_the_spec_alone(spec, reason):
     ),
 )
 def test_against_the_cloud(params, subnet, vpc_exists, reason, named):
-    verdict = rules.judge_cloud(params, rules.Facts(HERE, subnet, vpc_exists), [params])
-    assert (verdict.ok, verdict.reason) == (reason == "GNPReady", reason)
-    assert f'"{named}"' in verdict.message
+    finding = rules.check_cloud(params, rules.SubnetLookup(HERE, subnet, vpc_exists), [params])
+    ready = rules.not_ready(finding) if finding else rules.ready(params.spec, subnet)
+    assert (ready.status, ready.reason) == (str(reason == "GNPReady"), reason)
+    assert f'"{named}"' in ready.message
 
 
 def test_a_value_in_a_message_is_cut_and_escaped():
     params = param_set("a", "v", "\x1b[2J" + "s" * 5000, ["r"])
-    message = rules.judge_cloud(params, rules.Facts(HERE, None, True), []).message
+    message = rules.check_cloud(params, rules.SubnetLookup(HERE, None, True), []).message
     assert "s" * 252 in message
     assert "s" * 253 not in message
     assert message.isprintable()
@@ -96,10 +96,10 @@ def test_a_value_in_a_message_is_cut_and_escaped():
 @pytest.mark.parametrize(
     ("own", "other", "wins"),
     rows(
-        older=(device("z", **at(1)), judged(device("a", **at(2))), True),
-        newer=(judged(device("a", **at(2))), device("z", **at(1)), False),
-        same_second_ready=(judged(device("z", **at(1))), device("a", **at(1)), True),
-        same_second_not_ready=(device("a", **at(1)), judged(device("z", **at(1))), False),
+        older=(device("z", **at(1)), with_condition(device("a", **at(2))), True),
+        newer=(with_condition(device("a", **at(2))), device("z", **at(1)), False),
+        same_second_ready=(with_condition(device("z", **at(1))), device("a", **at(1)), True),
+        same_second_not_ready=(device("a", **at(1)), with_condition(device("z", **at(1))), False),
         same_second_first_name=(device("a", **at(1)), device("z", **at(1)), True),
         same_second_last_name=(device("z", **at(1)), device("a", **at(1)), False),
         older_by_path=(device("a", **at(2)), device("z", RAIL_PATH, **at(1)), False),
@@ -112,9 +112,9 @@ def test_a_value_in_a_message_is_cut_and_escaped():
     ),
 )
 def test_a_subnet_serves_one_device_set(own, other, wins):
-    verdict = rules.judge_cloud(own, rules.Facts(HERE, RAIL, True), [own, other])
-    assert verdict.reason == ("GNPReady" if wins else "DeviceModeSubnetAlreadyInUse")
-    assert wins or f'"{other.name}"' in verdict.message
+    finding = rules.check_cloud(own, rules.SubnetLookup(HERE, RAIL, True), [own, other])
+    assert (finding and finding.reason) == (None if wins else "DeviceModeSubnetAlreadyInUse")
+    assert wins or f'"{other.name}"' in finding.message
 
 
 def test_cidrs_are_in_the_subnets_order_or_its_primary_range():
@@ -133,7 +133,7 @@ def test_cidrs_are_in_the_subnets_order_or_its_primary_range():
     ),
 )
 def test_bound_networks(ready, holder, bound):
-    params = judged(l3(), "True" if ready else "False")
+    params = with_condition(l3(), "True" if ready else "False")
     params.status.network_name = holder
     referrers = [
         network("new", "data", **at(3)),
@@ -149,34 +149,44 @@ LINK = {"attachment": ATTACHMENT}
 @pytest.mark.parametrize(
     ("network_type", "params", "reason"),
     rows(
-        no_verdict=("L3", l3(), None),
-        stale=("L3", judged(l3(generation=2), generation=1), None),
-        current=("L3", judged(l3(generation=2), generation=2), "GNPParamsReady"),
-        no_generation=("L3", judged(l3(generation=2)), "GNPParamsReady"),
+        no_condition=("L3", l3(), None),
+        stale=("L3", with_condition(l3(generation=2), generation=1), None),
+        current=("L3", with_condition(l3(generation=2), generation=2), "GNPParamsReady"),
+        no_generation=("L3", with_condition(l3(generation=2)), "GNPParamsReady"),
         terminating=(
             "L3",
-            judged(l3(generation=2, deletion_timestamp=at(9)["creation_timestamp"]), generation=1),
+            with_condition(
+                l3(generation=2, deletion_timestamp=at(9)["creation_timestamp"]), generation=1
+            ),
             "GNPParamsReady",
         ),
-        unknown=("L3", judged(l3(), "Unknown", "CloudUnavailable"), None),
-        not_ready_comes_first=("Device", judged(l3(), "False", "VPCNotFound"), "GNPParamsNotReady"),
-        l3_on_device=("L3", judged(device()), "L3SecondaryMissing"),
-        l3_on_attachment=("L3", judged(param_set("a", **LINK)), "GNPParamsReady"),
-        l2_on_attachment=("L2", judged(param_set("a", **LINK)), "NetworkAttachmentUnsupported"),
-        device_on_attachment=(
+        unknown=("L3", with_condition(l3(), "Unknown", "CloudUnavailable"), None),
+        not_ready_comes_first=(
             "Device",
-            judged(param_set("a", **LINK)),
+            with_condition(l3(), "False", "VPCNotFound"),
+            "GNPParamsNotReady",
+        ),
+        l3_on_device=("L3", with_condition(device()), "L3SecondaryMissing"),
+        l3_on_attachment=("L3", with_condition(param_set("a", **LINK)), "GNPParamsReady"),
+        l2_on_attachment=(
+            "L2",
+            with_condition(param_set("a", **LINK)),
             "NetworkAttachmentUnsupported",
         ),
-        device_on_l3=("Device", judged(l3()), "DeviceModeMissing"),
-        device=("Device", judged(device()), "GNPParamsReady"),
+        device_on_attachment=(
+            "Device",
+            with_condition(param_set("a", **LINK)),
+            "NetworkAttachmentUnsupported",
+        ),
+        device_on_l3=("Device", with_condition(l3()), "DeviceModeMissing"),
+        device=("Device", with_condition(device()), "GNPParamsReady"),
     ),
 )
 def test_a_network_by_its_set(network_type, params, reason):
-    verdict = sync.judge(network("n", params.name, network_type), params)
-    assert (verdict and verdict.reason) == reason
-    assert verdict is None or verdict.ok == (reason == "GNPParamsReady")
-    assert reason != "GNPParamsNotReady" or "VPCNotFound" in verdict.message
+    condition = sync.params_ready(network("n", params.name, network_type), params)
+    assert (condition and condition.reason) == reason
+    assert condition is None or condition.status == str(reason == "GNPParamsReady")
+    assert reason != "GNPParamsNotReady" or "VPCNotFound" in condition.message
 
 
 @pytest.mark.parametrize(
@@ -191,15 +201,17 @@ def test_a_network_by_its_set(network_type, params, reason):
     ),
 )
 def test_the_pulse(status, message, pulse):
-    params = judged(l3("default"), cidrs=["10.4.0.0/14", "10.8.0.0/16"])
-    verdict = sync.judge(judged(network("default"), status, message=message), params)
-    assert verdict.ok is not pulse
-    assert pulse or verdict.message.endswith("Pod CIDRs: 10.4.0.0/14, 10.8.0.0/16.")
+    params = with_condition(l3("default"), cidrs=["10.4.0.0/14", "10.8.0.0/16"])
+    condition = sync.params_ready(
+        with_condition(network("default"), status, message=message), params
+    )
+    assert condition.status == str(not pulse)
+    assert pulse or condition.message.endswith("Pod CIDRs: 10.4.0.0/14, 10.8.0.0/16.")
 
 
 def test_only_the_default_set_pulses():
-    stored = judged(network("data"), message="Pod CIDRs: 10.4.0.0/14.")
-    assert sync.judge(stored, judged(l3(), cidrs=["10.21.0.0/20"])).ok
+    stored = with_condition(network("data"), message="Pod CIDRs: 10.4.0.0/14.")
+    assert sync.params_ready(stored, with_condition(l3(), cidrs=["10.21.0.0/20"])).status == "True"
 
 
 @pytest.mark.parametrize(

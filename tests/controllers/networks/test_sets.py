@@ -6,6 +6,7 @@ import pytest
 
 from netctl import Condition
 from netctl.controllers.gkenetworkparamset.rules import FINALIZER
+from netctl.controllers.kinds import ParamSet
 from netctl.testing import eventually
 from tests.support.networks import (
     ATTACHMENT,
@@ -13,11 +14,11 @@ from tests.support.networks import (
     at,
     condition,
     device,
-    judged,
     l3,
     network,
     param_set,
     state,
+    with_condition,
 )
 
 READY, PARAMS_READY = "True/GNPReady", "True/GNPParamsReady"
@@ -60,8 +61,10 @@ async def test_a_set_that_breaks_keeps_its_cidrs_and_its_network_is_told(sidecar
 
 
 async def test_status_from_the_go_controller_is_taken_over_and_other_fields_survive(sidecar):
-    params = judged(l3(finalizers=["example.com/hold", FINALIZER]), cidrs=[DATA_RANGES["hot"]])
-    net = judged(network("data"), reason="GNPParamsReady")
+    params = with_condition(
+        l3(finalizers=["example.com/hold", FINALIZER]), cidrs=[DATA_RANGES["hot"]]
+    )
+    net = with_condition(network("data"), reason="GNPParamsReady")
     theirs = Condition(type="Ready", status="False", reason="Pending", message="theirs")
     net.status.conditions.append(theirs)
     await sidecar.create(params, net)
@@ -97,7 +100,7 @@ async def test_references(sidecar):
 async def test_a_set_whose_event_is_late_is_not_called_deleted(sidecar):
     sidecar.relay.fail(500, path="gkenetworkparamsets", watch=True, times=None)
     await sidecar.start("networksync")
-    await sidecar.create(judged(l3()), network("data"))
+    await sidecar.create(with_condition(l3()), network("data"))
     await eventually(lambda: [r for r in sidecar.relay.requests if r.path.endswith("sets/data")])
     sidecar.relay.heal()
     await sidecar.manager.settled()
@@ -132,6 +135,33 @@ async def test_deletion_sees_a_network_that_the_cache_lacks(sidecar):
         return (await sidecar.get(l3())).status.network_name
 
     assert await eventually(held) == "data"
+
+
+async def test_many_deletions_share_one_live_check(sidecar):
+    doomed = [l3(f"doomed-{number}") for number in range(40)]
+    await sidecar.create(*doomed, network("user", "doomed-7"))
+    await sidecar.start("gkenetworkparamset")
+    await sidecar.manager.settled()
+    await sidecar.stop()
+    for obj in doomed:
+        await sidecar.client.delete(obj)
+    sidecar.relay.requests.clear()
+    await sidecar.start("gkenetworkparamset")
+    await sidecar.manager.settled()
+    lists = [r for r in sidecar.relay.requests if r.path.endswith("/networks") and not r.watch]
+    assert [found.name for found in await sidecar.client.list(ParamSet)] == ["doomed-7"]
+    assert len(lists) <= 4
+
+
+async def test_a_proxys_404_neither_releases_nor_orphans_anything(sidecar):
+    await sidecar.create(l3(), network("data"))
+    await sidecar.start()
+    await sidecar.manager.settled()
+    with sidecar.relay.misroute(path="/networks"):
+        await sidecar.client.delete(l3())
+        await eventually(lambda: sum(r.status == 404 for r in sidecar.relay.requests) >= 2)
+    assert (await sidecar.settled(l3())).status.network_name == "data"
+    assert await sidecar.states(network("data")) == [PARAMS_READY]
 
 
 async def test_the_network_name_is_emptied(sidecar):
@@ -212,7 +242,9 @@ async def test_changes_in_the_cloud_are_noticed(sidecar):
 
 @pytest.mark.parametrize("fault", [{"fail_with": 403}, {"hang": True}], ids=["refuses", "hangs"])
 async def test_a_failing_cloud_changes_no_verdict(sidecar, fault):
-    await sidecar.create(judged(l3(), generation=1), device(), network("rail", "rail", "Device"))
+    await sidecar.create(
+        with_condition(l3(), generation=1), device(), network("rail", "rail", "Device")
+    )
     for name, value in fault.items():
         setattr(sidecar.gce, name, value)
     await sidecar.start(period=1)
