@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from netctl.api.names import is_dns_label, is_dns_subdomain
+from netctl.api.versions import at_least
 from netctl.base.clock import Clock
 from netctl.base.errors import ConfigError, NetctlError
 from netctl.base.text import quoted
@@ -30,7 +31,11 @@ def may_take_over(holder: str, unchanged_for: float, duration: float) -> bool:
 
 
 class Lease:
-    """What this candidate knows of the Lease. Each write is a create or names the version read."""
+    """What this candidate knows of the Lease. Each write is a create or names the version read.
+
+    `identity` and `duration` are what a claim writes, along with `labels` and `annotations`, in
+    which None removes an entry. All else in the Lease is kept.
+    """
 
     def __init__(
         self, name: str, namespace: str, identity: str, duration: float, clock: Clock
@@ -39,49 +44,69 @@ class Lease:
             raise ConfigError(f"the Lease's name must be a DNS subdomain, not {quoted(name)}")
         if not is_dns_label(namespace):
             raise ConfigError(f"the Lease's namespace must be a DNS label, not {quoted(namespace)}")
-        self._name, self._identity, self._duration, self._clock = name, identity, duration, clock
-        self._collection = f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"
-        self._path = f"{self._collection}/{name}"
-        self._object: dict[str, Any] | None = None
-        self._spec: dict[str, Any] = {}  # Outlives the object, whose holder may still be leading.
-        self._changed_at = clock.now()
+        self.name, self.namespace = name, namespace
+        self.identity, self.duration = identity, duration
+        self.labels: dict[str, str | None] = {}
+        self.annotations: dict[str, str | None] = {}
+        self.collection = f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"
+        #: The Lease when last seen, or None if it did not exist.
+        self.stored: dict[str, Any] | None = None
+        #: Its spec. This outlives a deleted Lease, whose holder may still be leading.
+        self.spec: dict[str, Any] = {}
+        self._clock, self._path = clock, f"{self.collection}/{name}"
+        self._changed_at, self._barred_until = clock.now(), -math.inf
         self._claimed = False
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}"
 
     @property
     def holder(self) -> str:
         """The holder when last seen, or "" for none."""
-        return str(self._spec.get("holderIdentity") or "")
+        return str(self.spec.get("holderIdentity") or "")
+
+    @property
+    def version(self) -> str:
+        """The resourceVersion when last seen, or "" if the Lease did not exist."""
+        return str(self.stored["metadata"]["resourceVersion"]) if self.stored else ""
+
+    @property
+    def stored_duration(self) -> float:
+        """How long its holder has asked rivals to wait."""
+        return float(self.spec.get("leaseDurationSeconds") or self.duration)
 
     def available(self) -> bool:
         """Say whether, by what was last seen, this candidate may try to claim it."""
-        return self.holder == self._identity or may_take_over(
-            self.holder,
-            self._clock.now() - self._changed_at,
-            self._spec.get("leaseDurationSeconds") or self._duration,
+        now = self._clock.now()
+        return now >= self._barred_until and (
+            self.holder == self.identity
+            or may_take_over(self.holder, now - self._changed_at, self.stored_duration)
         )
 
     async def read(self, transport: Transport) -> None:
-        """Look at the Lease."""
+        """Look at the Lease. Only the API server's own word counts as its absence."""
         try:
             self._observe(await transport.request("GET", self._path, retry=False))
-        except NotFound:
-            if self._object is not None:
+        except NotFound as error:
+            if not error.is_about("leases", self.name):
+                raise
+            if self.stored is not None:
                 # The holder may have renewed it just before it was deleted.
-                self._object, self._changed_at = None, self._clock.now()
-        if self.holder != self._identity:
+                self.stored, self._changed_at = None, self._clock.now()
+        if self.holder != self.identity:
             self._claimed = False
 
     async def claim(self, transport: Transport) -> float | None:
         """Take or renew the Lease. Return when the write was sent, or None if it lost a race."""
         now = micro_time(time.time())
-        spec: dict[str, Any] = self._spec | {
-            "holderIdentity": self._identity,
-            "leaseDurationSeconds": math.ceil(self._duration),
+        spec: dict[str, Any] = self.spec | {
+            "holderIdentity": self.identity,
+            "leaseDurationSeconds": math.ceil(self.duration),
             "renewTime": now,
         }
-        if self.holder != self._identity:
+        if self.holder != self.identity:
             spec["acquireTime"] = now
-            spec["leaseTransitions"] = spec.get("leaseTransitions", 0) + 1 if self._spec else 0
+            spec["leaseTransitions"] = spec.get("leaseTransitions", 0) + 1 if self.spec else 0
         self._claimed = True
         sent_at = self._clock.now()
         return sent_at if await self._write(transport, spec) else None
@@ -91,22 +116,28 @@ class Lease:
         # A claim whose reply was never seen may have landed, or may land between read and write.
         while self._claimed:
             await self.read(transport)
-            if self._object is None or self.holder != self._identity:
+            if self.stored is None or self.holder != self.identity:
                 break
-            vacant = {"holderIdentity": "", "leaseDurationSeconds": 1}
-            if await self._write(transport, self._spec | vacant):
-                self._claimed = False
+            if await self.vacate(transport):
                 return True
         return False
 
+    async def vacate(self, transport: Transport) -> bool:
+        """Clear the holder, unless the Lease has changed since it was seen. Say whether it did."""
+        vacant = {"holderIdentity": "", "leaseDurationSeconds": 1}
+        if done := await self._write(transport, self.spec | vacant):
+            self._claimed = False
+        return done
+
     async def _write(self, transport: Transport, spec: dict[str, Any]) -> bool:
-        method, path = ("PUT", self._path) if self._object else ("POST", self._collection)
-        lease = self._object or {
-            "apiVersion": "coordination.k8s.io/v1",
-            "kind": "Lease",
-            "metadata": {"name": self._name},
-        }
-        body = msgspec.json.encode(lease | {"spec": spec})
+        method, path = ("PUT", self._path) if self.stored else ("POST", self.collection)
+        lease = self.stored or {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease"}
+        metadata = dict(lease.get("metadata") or {"name": self.name})
+        for field, own in (("labels", self.labels), ("annotations", self.annotations)):
+            if own:
+                merged = (metadata.get(field) or {}) | own
+                metadata[field] = {key: value for key, value in merged.items() if value is not None}
+        body = msgspec.json.encode(lease | {"metadata": metadata, "spec": spec})
         try:
             self._observe(await transport.request(method, path, body=body, retry=False))
         except (AlreadyExists, Conflict):
@@ -117,10 +148,13 @@ class Lease:
         try:
             lease = msgspec.json.decode(reply, type=dict[str, Any])
             # Without a version, the next write would be unconditional.
-            lease["metadata"]["resourceVersion"]
+            version = str(lease["metadata"]["resourceVersion"])
         except (ValueError, LookupError, TypeError):
             raise NetctlError(f"the reply for {self._path} is not a Lease") from None
+        if version != self.version and at_least(self.version, version):
+            # etcd was restored. Whatever the old Lease says, the last holder may still be at work.
+            self._barred_until = self._clock.now() + max(self.stored_duration, self.duration)
         spec = lease.get("spec") or {}
-        if spec != self._spec:
-            self._spec, self._changed_at = spec, self._clock.now()
-        self._object = lease
+        if spec != self.spec:
+            self.spec, self._changed_at = spec, self._clock.now()
+        self.stored = lease
