@@ -13,6 +13,7 @@ _COMMANDS = {
     "dev": "run them on a throw-away control plane and a Google Cloud emulator",
     "status": "show each Network with its set, subnet and CIDRs, and why any is not ready",
     "check": "apply the controllers' and webhooks' rules to files, with no cluster",
+    "new": "start an operator of your own, with its tests, in a new folder",
 }
 
 
