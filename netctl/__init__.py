@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from netctl.admission import Refused, Review, Webhooks
     from netctl.api.codec import DecodeError, Json
     from netctl.api.conditions import Condition, Status, set_condition
-    from netctl.api.crd import Column, Crd, rule
+    from netctl.api.crd import Column, Crd, Scale, keyed_by, rule
     from netctl.api.kinds import Kind, kind, meta
     from netctl.api.model import Key, Model, ObjectMeta, OwnerReference, Resource
     from netctl.api.names import is_dns_label, is_dns_subdomain, is_label_key, is_label_value
@@ -79,12 +79,13 @@ __all__ = [
     "Informer", "InformerSettings", "Invalid", "Json", "Key", "Kind", "KindNotServed",
     "LeaderElector", "LeadershipLost", "Lister", "Manager", "MaxOf", "Meta", "Model", "NetctlError",
     "NotFound", "NotSynced", "ObjectMeta", "OutcomeUnknown", "OwnerReference", "Quantity",
-    "RateLimiter", "Ref", "Refused", "Registry", "Resource", "Result", "Review", "Selector",
-    "ServerTimeout", "Settings", "Shared", "ShutDown", "Status", "Subscription", "TerminalError",
-    "TooManyRequests", "TransportSettings", "Unauthorized", "Unreachable", "Webhooks", "WorkQueue",
-    "annotations_changed", "changed", "field", "fields_changed", "generation_changed", "get_logger",
-    "is_dns_label", "is_dns_subdomain", "is_label_key", "is_label_value", "kind", "labels_changed",
-    "load_config", "meta", "quoted", "rule", "set_condition",
+    "RateLimiter", "Ref", "Refused", "Registry", "Resource", "Result", "Review", "Scale",
+    "Selector", "ServerTimeout", "Settings", "Shared", "ShutDown", "Status", "Subscription",
+    "TerminalError", "TooManyRequests", "TransportSettings", "Unauthorized", "Unreachable",
+    "Webhooks", "WorkQueue", "annotations_changed", "changed", "field", "fields_changed",
+    "generation_changed", "get_logger", "is_dns_label", "is_dns_subdomain", "is_label_key",
+    "is_label_value", "keyed_by", "kind", "labels_changed", "load_config", "meta", "quoted", "rule",
+    "set_condition",
 ]  # fmt: skip
 
 # The same imports again, for run time. A test keeps the three lists equal.
@@ -93,7 +94,7 @@ _NAMES_BY_MODULE = {
     "netctl.admission": "Refused Review Webhooks",
     "netctl.api.codec": "DecodeError Json",
     "netctl.api.conditions": "Condition Status set_condition",
-    "netctl.api.crd": "Column Crd rule",
+    "netctl.api.crd": "Column Crd Scale keyed_by rule",
     "netctl.api.kinds": "Kind kind meta",
     "netctl.api.model": "Key Model ObjectMeta OwnerReference Resource",
     "netctl.api.names": "is_dns_label is_dns_subdomain is_label_key is_label_value",
