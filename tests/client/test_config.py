@@ -42,7 +42,7 @@ def write(path, content):
 @pytest.fixture(autouse=True)
 def _bare_environment(monkeypatch, tmp_path):
     for name in list(os.environ):
-        if name.startswith(("KUBECONFIG", "KUBERNETES_")) or name.upper().endswith("_PROXY"):
+        if name.startswith(("KUBE", "POD_")) or name.upper().endswith("_PROXY"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setattr(config_module, "SERVICE_ACCOUNT", tmp_path / "account")
@@ -100,9 +100,9 @@ def test_an_ipv6_service_host_is_bracketed(pod, monkeypatch):
 
 def test_a_pod_never_imports_what_only_files_and_models_need(pod):
     script = (
-        "import pathlib, sys; from netctl.client import config, transport\n"
+        "import pathlib, sys; from netctl.client import config, client\n"
         "config.SERVICE_ACCOUNT = pathlib.Path(sys.argv[1]); config.load_config()\n"
-        "assert not {'kubernetes', 'yaml'} & set(sys.modules)"
+        "assert not {'kubernetes', 'yaml', 'aiohttp'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script, pod], check=True)
 
@@ -156,7 +156,7 @@ def with_pair(cert, key):
     ("content", "cause"),
     [
         pytest.param(b"", "sets no current-context", id="empty"),
-        pytest.param(f"token: [{SECRET}\nb: }}".encode(), r"YAML \(line 2", id="bad-yaml"),
+        pytest.param(f"token: [{SECRET}\nb: }}".encode(), "line 2: not valid YAML", id="bad-yaml"),
         pytest.param(SECRET.encode(), "must be a mapping", id="a-token-file"),
         pytest.param(f"é: {SECRET}".encode("latin-1"), "not UTF-8", id="latin-1"),
         pytest.param(
@@ -251,12 +251,12 @@ def test_cluster_info_for_a_plugin_holds_the_ca_and_its_own_extension(tmp_path):
         {"name": "client.authentication.k8s.io/exec", "extension": {"audience": "x"}},
     ]
     content = kubeconfig(
-        cluster={"certificate-authority": "ca", "tls-server-name": "n", "extensions": extensions},
+        cluster={"certificate-authority": "ca", "tls-server-name": "s", "extensions": extensions},
         user={"exec": EXEC | {"provideClusterInfo": True}},
     )
     assert load_config(write(tmp_path / "config", content)).exec_plugin.cluster == {
         "server": "https://a.example",
-        "tls-server-name": "n",
+        "tls-server-name": "s",
         "certificate-authority-data": b64(AUTHORITY.cert),
         "config": {"audience": "x"},
     }
@@ -295,3 +295,27 @@ def test_proxy_url_beats_the_environment_which_goes_by_scheme():
     assert proxy_for(Config("http://a.example"), environ) == "http://plain"
     own = Config("https://localhost", proxy_url="http://own")
     assert proxy_for(own, environ | {"NO_PROXY": "*"}) == "http://own"
+
+
+def test_pod_namespace_yields_only_to_a_contexts_own(pod, monkeypatch, tmp_path):
+    monkeypatch.setenv("POD_NAMESPACE", "given")
+    assert load_config().namespace == "given"
+    assert load_config(write(tmp_path / "a", kubeconfig())).namespace == "given"
+    assert load_config(write(tmp_path / "b", kubeconfig(namespace="own"))).namespace == "own"
+    monkeypatch.setenv("POD_NAMESPACE", "$(NAMESPACE)")
+    with pytest.raises(ConfigError, match="POD_NAMESPACE"):
+        load_config()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        pytest.param(json.dumps(kubeconfig(), indent="\t"), id="json-with-tabs"),
+        pytest.param(yaml.safe_dump(kubeconfig(name="N1")).replace("N1", "2026-03-04"), id="date"),
+        pytest.param(yaml.safe_dump(kubeconfig(name="N1")).replace("N1", "12:30:00"), id="time"),
+        pytest.param(yaml.safe_dump(kubeconfig()) + "---\n", id="trailing-separator"),
+        pytest.param(f"---\n{yaml.safe_dump(kubeconfig())}---\nusers: 1\n", id="second-document"),
+    ],
+)
+def test_a_file_that_kubectl_reads_is_read(text, tmp_path):
+    assert load_config(write(tmp_path / "config", text.encode())).token == SECRET

@@ -191,7 +191,7 @@ async def test_a_plugin_is_offered_the_terminal(script, monkeypatch, capsys, mod
     plugin = script.plugin("echo Password: >&2; cat reply", interactive_mode=mode)
     await Credentials(Config("https://a.example", exec_plugin=plugin)).get()
     assert script.runs[0]["spec"] == {"interactive": expected}
-    assert ("Password:" in capsys.readouterr().err) is expected
+    assert "Password:" in capsys.readouterr().err  # a prompt may be a link to open elsewhere
 
 
 async def test_a_token_in_the_kubeconfig_beats_the_plugin(script):

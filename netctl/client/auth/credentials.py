@@ -1,6 +1,7 @@
 """The token and TLS context to use now, kept fresh without a background task."""
 
 import asyncio
+import functools
 import math
 import ssl
 import time
@@ -12,8 +13,8 @@ from netctl.base.errors import ConfigError
 from netctl.base.logs import get_logger
 from netctl.base.text import quoted
 from netctl.client.auth.exec_plugin import run_plugin
+from netctl.client.auth.identity import Config, ExecPlugin, read_file
 from netctl.client.auth.tls import Pems, build_context
-from netctl.client.config import Config, ExecPlugin, read_file
 from netctl.client.errors import CredentialError
 from netctl.client.http.settings import DEFAULT_SETTINGS, TransportSettings
 
@@ -26,6 +27,11 @@ class Credential:
 
     headers: tuple[tuple[str, str], ...]
     tls: ssl.SSLContext
+
+    @functools.cached_property
+    def header_lines(self) -> str:
+        """The headers as they stand in a request."""
+        return "".join(f"{name}: {value}\r\n" for name, value in self.headers)
 
 
 class Credentials:
@@ -42,7 +48,7 @@ class Credentials:
         clock: Clock = REAL_CLOCK,
     ) -> None:
         self._config, self._settings, self._clock = config, settings, clock
-        if not all(value.isprintable() for _, value in config.headers):
+        if not all((name + value).isprintable() for name, value in config.headers):
             raise ConfigError("a header or a name to impersonate holds a control character")
         basic = any(name == "Authorization" for name, _ in config.headers)
         static = config.token or config.token_file or config.certificate or basic

@@ -3,21 +3,22 @@
 import asyncio
 import os
 import signal
-import sys
 from contextlib import suppress
 from datetime import datetime
 from typing import Annotated
 
 import msgspec
 
+from netctl.base import logs
 from netctl.base.clock import Clock
 from netctl.base.deadline import Deadline
 from netctl.base.text import printable, quoted
-from netctl.client.config import ExecPlugin
+from netctl.client.auth.identity import ExecPlugin
 from netctl.client.errors import CredentialError
 
 _OUTPUT_LIMIT = 1 << 20
 _STDERR_SHOWN = 2000
+_STDERR_ECHOED = 16 << 10
 _STDERR_WAIT = 2
 
 
@@ -39,23 +40,25 @@ class _Reply(msgspec.Struct, rename="camel"):
 
 
 class _Output(asyncio.SubprocessProtocol):
-    """Keeps a bounded part of what the plugin prints: stdout's start and stderr's end."""
+    """Keeps stdout's start and stderr's end. It also shows stderr, where a login prompt comes."""
 
-    def __init__(self, *, echo: bool) -> None:
+    def __init__(self, name: str) -> None:
         self.stdout = bytearray()
         self.stderr = b""
         self.exited = asyncio.Event()
         self.stdout_closed = asyncio.Event()
         self.stderr_closed = asyncio.Event()
-        self._echo = echo
+        self._name, self._shown = name, 0
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         if fd == 1:
             self.stdout += data[: _OUTPUT_LIMIT - len(self.stdout)]
             return
         self.stderr = (self.stderr + data)[-_STDERR_SHOWN:]
-        if self._echo:
-            print(data.decode(errors="replace"), end="", file=sys.stderr, flush=True)
+        if self._shown < _STDERR_ECHOED:
+            text = data[: _STDERR_ECHOED - self._shown].decode(errors="replace")
+            self._shown += len(data)
+            logs.show_output(self._name, text)
 
     def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
         if fd == 1:
@@ -76,7 +79,7 @@ async def run_plugin(plugin: ExecPlugin, timeout: float, clock: Clock) -> Issued
     spec = {"interactive": interactive} | ({"cluster": plugin.cluster} if plugin.cluster else {})
     info = {"apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": spec}
     env = {**os.environ, **plugin.env, "KUBERNETES_EXEC_INFO": msgspec.json.encode(info).decode()}
-    output = _Output(echo=interactive)
+    output = _Output(name)
     try:
         process, _ = await asyncio.get_running_loop().subprocess_exec(
             lambda: output,

@@ -16,7 +16,7 @@ import msgspec
 
 from netctl.base.errors import ConfigError
 from netctl.base.text import printable, quoted
-from netctl.client.config import Config, ExecPlugin, is_http_url, read_file
+from netctl.client.auth.identity import Config, ExecPlugin, is_http_url, read_file
 from netctl.client.http.proxy import is_loopback
 
 _Entry = TypeVar("_Entry")
@@ -56,6 +56,7 @@ class _Cluster(msgspec.Struct, rename="kebab", omit_defaults=True):
     insecure_skip_tls_verify: bool = False
     tls_server_name: str = ""
     proxy_url: str = ""
+    disable_compression: bool = False
     extensions: tuple[_Extension, ...] = ()
 
 
@@ -91,8 +92,11 @@ class _User(msgspec.Struct, rename="kebab"):
     as_user_extra: dict[str, list[str]] = {}
 
 
-def from_kubeconfigs(paths: Sequence[Path], context: str | None) -> Config:
-    """Merge the files, where the first definition of anything wins, and resolve one context."""
+def from_kubeconfigs(paths: Sequence[Path], context: str | None, namespace: str) -> Config:
+    """Merge the files, where the first definition of anything wins, and resolve one context.
+
+    `namespace` is for a context that names none.
+    """
     files = _Files(paths)
     chosen, _ = files.entry("context", context or files.current_context(), _Context)
     cluster, cluster_dir = files.entry("cluster", chosen.cluster, _Cluster)
@@ -114,7 +118,7 @@ def from_kubeconfigs(paths: Sequence[Path], context: str | None) -> Config:
     )
     return Config(
         server=server,
-        namespace=chosen.namespace or "default",
+        namespace=chosen.namespace or namespace,
         ca=ca,
         insecure_skip_tls_verify=cluster.insecure_skip_tls_verify,
         tls_server_name=cluster.tls_server_name or None,
@@ -127,6 +131,7 @@ def from_kubeconfigs(paths: Sequence[Path], context: str | None) -> Config:
         key=_pem(user.client_key_data, user.client_key, user_dir, "client-key"),
         exec_plugin=_plugin(user.exec, user_dir, cluster, ca) if user.exec else None,
         headers=tuple(_headers(user)),
+        disable_compression=cluster.disable_compression,
     )
 
 
@@ -143,7 +148,7 @@ class _Files:
                 return file.current_context
         raise ConfigError(f"the kubeconfig {self._names} sets no current-context")
 
-    def entry(self, section: str, name: str, shape: type[_Entry]) -> tuple[_Entry, Path]:
+    def entry(self, section: str, name: str, model: type[_Entry]) -> tuple[_Entry, Path]:
         """Return a named entry, and the folder that its relative paths start from."""
         for path, file in self._files.items():
             for entry in getattr(file, f"{section}s") or ():
@@ -153,7 +158,7 @@ class _Files:
                 if isinstance(fields, dict):
                     fields = {key: value for key, value in fields.items() if value is not None}
                 try:
-                    return msgspec.convert(fields, shape), path.parent
+                    return msgspec.convert(fields, model), path.parent
                 except msgspec.ValidationError as error:
                     raise ConfigError(
                         f"the {section} {quoted(name)} in the kubeconfig {quoted(str(path))} "
@@ -163,21 +168,19 @@ class _Files:
 
 
 def _read(path: Path) -> _File:
-    import yaml  # a pod has no use for it
+    from netctl.documents import Unreadable, read_values  # a pod has no use for them
 
     name = f"the kubeconfig {quoted(str(path))}"
     try:
-        return msgspec.convert(yaml.safe_load(read_file(path, "kubeconfig")) or {}, _File)
+        # Like kubectl, use only the first document.
+        documents = read_values(read_file(path, "kubeconfig"))
+        return msgspec.convert(documents[0] if documents else {}, _File)
     except msgspec.ValidationError as error:
         raise ConfigError(
             f"{name} must be a mapping with lists of named clusters, contexts and users: {error}"
         ) from None
-    except yaml.reader.ReaderError:
-        raise ConfigError(f"{name} is not UTF-8 text") from None
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        mark = getattr(error, "problem_mark", None)
-        where = f" (line {mark.line + 1}, column {mark.column + 1})" if mark else ""
-        raise ConfigError(f"{name} is not valid YAML{where}") from None
+    except Unreadable as error:
+        raise ConfigError(f"{name} cannot be read at line {error.line}: {error}") from None
 
 
 def _pem(data: str, file: str, folder: Path, field: str) -> bytes | Path | None:
