@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from netctl.client.errors import ApiError, Silent, Unreachable
-from netctl.client.http.lines import LineSplitter
+from netctl.client.http.stream import LineSplitter
 from netctl.testing import FakeClock
 from tests.support import transports
 from tests.support.transports import config_for, pass_wait, until, who_am_i

@@ -123,7 +123,7 @@ async def test_a_get_is_repeated_a_second_after_a_reset(transport, relay, clock)
 async def test_a_write_whose_reply_is_lost_is_never_repeated(
     control_plane, transport, relay, method
 ):
-    await transport.request("GET", "/api")  # aiohttp would repeat it on a reused connection.
+    await transport.request("GET", "/api")  # so that the write reuses a connection
     relay.lose_reply()
     with pytest.raises(errors.OutcomeUnknown, match="may have landed") as caught:
         await transport.request(method, "/api/v1/namespaces/absent/configmaps/a", body=b"{}")
@@ -200,8 +200,7 @@ async def test_one_dead_connection_costs_one_deadline(transport, relay, clock, m
 
 async def test_a_dead_connections_socket_is_closed_at_once(transport, relay, clock):
     await transport.request("GET", "/api")
-    [[(protocol, _)]] = transport._pool._conns.values()
-    sock = protocol.transport.get_extra_info("socket")
+    sock = transport._pool._idle[0].socket.get_extra_info("socket")
     relay.silence()
     asking = asyncio.create_task(transport.request("GET", "/api"))
     await pass_wait(clock, 65)
@@ -215,8 +214,8 @@ async def test_connections_are_kept_alive_and_closed_when_idle(connect):
 
     async def answer(reader, writer):
         await reader.readuntil(b"\r\n\r\n")
-        [protocol] = transport._pool._acquired
-        sock = protocol.transport.get_extra_info("socket")
+        [connection] = transport._pool._busy
+        sock = connection.socket.get_extra_info("socket")
         options.append(sock.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE))
         options.append(sock.getsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL))
         writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n")
@@ -263,18 +262,21 @@ async def test_before_send_can_stop_a_write_after_a_wait(transport, relay, clock
     assert [request.method for request in relay.requests] == ["POST", "GET"]
 
 
-async def test_before_send_is_asked_again_as_the_body_is_written(transport, relay):
-    asked = []
+async def test_no_other_code_runs_between_before_send_and_the_write(connect):
+    arrived = []
+
+    def read_what_has_arrived():
+        with listener.accept()[0] as peer:
+            arrived.append(peer.recv(65536, socket.MSG_DONTWAIT))
 
     def guard():
-        if asked:
-            raise LookupError("too late")
-        asked.append(True)
+        asyncio.get_running_loop().call_soon(read_what_has_arrived)
 
-    with pytest.raises(LookupError, match="too late"):
-        await transport.request("POST", "/api", body=b"{}", before_send=guard)
-    await transport.request("GET", "/api")
-    assert [request.method for request in relay.requests] == ["GET"]
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        transport = connect(Config(f"http://127.0.0.1:{listener.getsockname()[1]}"))
+        with pytest.raises(errors.OutcomeUnknown):
+            await transport.request("POST", "/", body=b"all of it", before_send=guard)
+    assert arrived[0].endswith(b"all of it")
 
 
 async def test_a_request_goes_as_given_with_no_cookies_or_redirects(connect):

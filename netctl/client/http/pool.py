@@ -1,117 +1,173 @@
-"""aiohttp's connection pool, with the few things that it lacks.
-
-This is the only module that reaches into aiohttp's private names. Each use has a test.
-"""
+"""Opening connections to one server, through a proxy if need be, and keeping them for reuse."""
 
 import asyncio
+import base64
 import socket
-from collections.abc import Callable
-from contextvars import ContextVar
-from dataclasses import dataclass
-from functools import partial
-from typing import Any
+import ssl
+import time
+from collections import deque
+from urllib.parse import SplitResult, unquote_to_bytes, urlsplit
 
-import aiohttp
-from aiohttp.connector import Connection
+import aiohappyeyeballs
 
+from netctl.client.auth.identity import Config
+from netctl.client.http.connection import Broken, Connection
 from netctl.client.http.settings import TransportSettings
 
-
-@dataclass(slots=True)
-class Attempt:
-    """One try at a request. Until it is `connected`, none of it has been sent."""
-
-    before_send: Callable[[], None] | None
-    connected: bool = False
-    #: What `before_send` raised as the body was about to be written.
-    refusal: Exception | None = None
+# How long an address gets before the next is tried beside it, as RFC 8305 advises.
+_NEXT_ADDRESS_AFTER = 0.25
 
 
-class GuardedBody(aiohttp.BytesPayload):
-    """Asks `before_send` again, in the very step that writes the headers and the body.
-
-    On Python 3.11, aiohttp writes them a turn of the event loop after it has a connection, and
-    other code can hold the loop for any time in between.
-    """
-
-    def __init__(self, body: bytes, attempt: Attempt) -> None:
-        super().__init__(body)
-        self._attempt = attempt
-
-    async def write_with_length(self, writer: Any, content_length: int | None) -> None:
-        try:
-            if self._attempt.before_send:
-                self._attempt.before_send()
-        except Exception as error:
-            self._attempt.refusal = error
-            raise
-        await super().write_with_length(writer, content_length)
-
-
-current_attempt: ContextVar[Attempt] = ContextVar("netctl_attempt")
-
-
-class Pool(aiohttp.TCPConnector):
+class Pool:
     """Has no size limit, so that open watches can never starve other requests."""
 
-    def __init__(self, settings: TransportSettings) -> None:
-        super().__init__(
-            limit=0,
-            keepalive_timeout=settings.idle_connection_timeout,
-            socket_factory=partial(_new_socket, settings),
-        )
-        self._handshake_timeout = settings.handshake_timeout
+    def __init__(self, config: Config, proxy: str | None, settings: TransportSettings) -> None:
+        self._server, self._settings = urlsplit(config.server), settings
+        self._server_name = config.tls_server_name or self._server.hostname
+        self._proxy = urlsplit(proxy) if proxy else None
+        self._idle: deque[Connection] = deque()
+        #: Those in use, each with the TLS context that it was opened with.
+        self._busy: dict[Connection, ssl.SSLContext] = {}
+        self._expiry: asyncio.TimerHandle | None = None
+        self._tls: ssl.SSLContext | None = None
+        self.closed = False
 
-    def session(self, timeout: aiohttp.ClientTimeout) -> aiohttp.ClientSession:
-        """Make the session that owns this pool. It keeps no cookies and repeats nothing."""
-        session = aiohttp.ClientSession(
-            connector=self,
-            timeout=timeout,
-            cookie_jar=aiohttp.DummyCookieJar(),
-            auto_decompress=False,
-        )
-        # Left on, aiohttp sends a PUT or DELETE again after a reset, though it may have landed.
-        session._retry_connection = False
-        return session
+        self.host = _ascii(self._server.netloc)
+        #: What each request's path follows, and the headers that each needs to reach the server.
+        self.prefix, self.headers = self._server.path.rstrip("/"), f"Host: {self.host}\r\n"
+        if self._proxy and self._server.scheme == "http":
+            self.prefix = f"http://{self.host}{self.prefix}"
+            self.headers += _proxy_authorization(self._proxy)
 
-    async def connect(self, req: Any, traces: Any, timeout: Any) -> Connection:
-        connection = await super().connect(req, traces, timeout)
-        attempt = current_attempt.get()
-        if attempt.before_send:
+    def use(self, tls: ssl.SSLContext) -> bool:
+        """Say whether this context is new. If so, older connections are never handed out again."""
+        if tls is self._tls:
+            return False
+        self._tls = tls
+        self.drop_idle()
+        return True
+
+    def take_idle(self) -> Connection | None:
+        """Return the connection that was used last, if one is free. `release` it afterwards."""
+        while self._idle and self._tls:
+            connection = self._idle.pop()
+            if not connection.error and not connection.socket.is_closing():
+                self._busy[connection] = self._tls
+                return connection
+        return None
+
+    async def connect(self, tls: ssl.SSLContext) -> Connection:
+        """Open a connection, or raise OSError. `release` it afterwards."""
+        async with asyncio.timeout(self._settings.connect_timeout):
+            sock = await self._open_socket(self._proxy or self._server)
+            loop = asyncio.get_running_loop()
+            _, connection = await loop.create_connection(Connection, sock=sock)
             try:
-                attempt.before_send()
+                if self._proxy and self._proxy.scheme == "https":
+                    await self._start_tls(connection, tls, self._proxy.hostname)
+                if self._server.scheme == "https":
+                    if self._proxy:
+                        await self._tunnel(connection, self._proxy)
+                    await self._start_tls(connection, tls, self._server_name)
+                if self.closed:
+                    raise OSError("the API client has been closed")
+                if connection.error:
+                    raise connection.error
             except BaseException:
-                connection.release()
+                connection.abort()
                 raise
-        attempt.connected = True
+        self._busy[connection] = tls
         return connection
+
+    def release(self, connection: Connection) -> None:
+        """Take a connection back. It is closed unless its reply was read to the end."""
+        if self._busy.pop(connection) is not self._tls:
+            connection.abort()
+        if connection.finish():
+            connection.idle_since = time.monotonic()
+            self._idle.append(connection)
+            if self._expiry is None:
+                self._expire()
 
     def drop_idle(self) -> None:
         """Close every connection that is not in use."""
-        for idle in self._conns.values():
-            for protocol, _ in idle:
-                protocol.abort()
-        self._conns.clear()
+        while self._idle:
+            self._idle.pop().abort()
 
-    def _release(self, key: Any, protocol: Any, *, should_close: bool = False) -> None:
-        if should_close or protocol.should_close:
-            # A dead peer never answers TLS's goodbye, and the socket would stay for 30 s.
-            protocol.abort()
-            should_close = True
-        super()._release(key, protocol, should_close=should_close)
+    async def close(self) -> None:
+        """Close every connection, which fails the requests in flight."""
+        self.closed = True
+        self.drop_idle()
+        for connection in self._busy:
+            connection.abort()
+        if self._expiry:
+            self._expiry.cancel()
+        await asyncio.sleep(0)  # the event loop closes the sockets in its next pass
 
-    async def _wrap_create_connection(
-        self, *args: Any, **options: Any
-    ) -> tuple[asyncio.Transport, Any]:
-        if options.get("ssl"):
-            options["ssl_handshake_timeout"] = self._handshake_timeout
-        return await super()._wrap_create_connection(*args, **options)
+    def _expire(self) -> None:
+        self._expiry = None
+        while self._idle:
+            idle_for = time.monotonic() - self._idle[0].idle_since
+            if (left := self._settings.idle_connection_timeout - idle_for) > 0.001:
+                self._expiry = asyncio.get_running_loop().call_later(left, self._expire)
+                return
+            self._idle.popleft().abort()
+
+    async def _open_socket(self, url: SplitResult) -> socket.socket:
+        address, stream = (url.hostname, _port(url)), socket.SOCK_STREAM
+        try:
+            # An IP address needs no thread, of which there may be none free.
+            found = socket.getaddrinfo(*address, type=stream, flags=socket.AI_NUMERICHOST)
+        except socket.gaierror:
+            found = await asyncio.get_running_loop().getaddrinfo(*address, type=stream)
+        sock = await aiohappyeyeballs.start_connection(
+            found, happy_eyeballs_delay=_NEXT_ADDRESS_AFTER
+        )
+        keep_alive(sock, self._settings)
+        return sock
+
+    async def _start_tls(
+        self, connection: Connection, tls: ssl.SSLContext, name: str | None
+    ) -> None:
+        secured = await asyncio.get_running_loop().start_tls(
+            connection.transport,
+            connection,
+            tls,
+            server_hostname=name,
+            ssl_handshake_timeout=self._settings.handshake_timeout,
+        )
+        if secured is None:
+            raise Broken("the server closed the connection")
+        connection.transport = secured
+
+    async def _tunnel(self, connection: Connection, proxy: SplitResult) -> None:
+        target = self.host if self._server.port else f"{self.host}:{_port(self._server)}"
+        head = f"CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n{_proxy_authorization(proxy)}\r\n"
+        reply = connection.send(head.encode(), streamed=True)
+        while not reply.status:
+            await connection.wait()
+        if reply.status != 200:
+            raise OSError(f"the proxy answered {reply.status}")
 
 
-def _new_socket(settings: TransportSettings, address: aiohttp.AddrInfoType) -> socket.socket:
-    sock = socket.socket(*address[:3])
+def keep_alive(sock: socket.socket, settings: TransportSettings) -> None:
+    """Have the kernel probe a quiet connection, so that a peer that has died is noticed."""
     sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     for name in ("TCP_KEEPIDLE", "TCP_KEEPALIVE", "TCP_KEEPINTVL"):  # Each system has two.
         if option := getattr(socket, name, None):
             sock.setsockopt(socket.IPPROTO_TCP, option, max(1, round(settings.tcp_keepalive)))
-    return sock
+
+
+def _port(url: SplitResult) -> int:
+    return url.port or (443 if url.scheme == "https" else 80)
+
+
+def _ascii(host: str) -> str:
+    return host if host.isascii() else host.encode("idna").decode()
+
+
+def _proxy_authorization(proxy: SplitResult) -> str:
+    if proxy.username is None:
+        return ""
+    pair = unquote_to_bytes(f"{proxy.username}:{proxy.password or ''}")
+    return f"Proxy-Authorization: Basic {base64.b64encode(pair).decode()}\r\n"

@@ -9,7 +9,7 @@ from ipaddress import ip_address, ip_network
 from urllib.parse import urlsplit
 
 from netctl.base.errors import ConfigError
-from netctl.client.config import Config, is_http_url
+from netctl.client.auth.identity import Config, is_http_url
 
 
 def proxy_for(config: Config, environ: Mapping[str, str]) -> str | None:

@@ -2,24 +2,24 @@
 
 import asyncio
 import errno
+import functools
 import os
 import re
 import ssl
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
-from urllib.parse import quote, urlencode
+from dataclasses import dataclass
+from typing import TypeAlias
+from urllib.parse import quote, urlencode, urlsplit
 
-import aiohttp
-from multidict import CIMultiDict
-from yarl import URL
-
+from netctl.base import tracing
 from netctl.base.bucket import TokenBucket
 from netctl.base.clock import REAL_CLOCK, Clock
 from netctl.base.deadline import Deadline
 from netctl.base.metrics import Registry
-from netctl.base.text import describe, printable
+from netctl.base.text import describe, printable, quoted
 from netctl.client.auth.credentials import Credential, Credentials
-from netctl.client.config import Config
+from netctl.client.auth.identity import Config
 from netctl.client.errors import (
     ApiError,
     OutcomeUnknown,
@@ -29,17 +29,40 @@ from netctl.client.errors import (
     Unreachable,
     error_from_status,
 )
-from netctl.client.http.lines import Lines
-from netctl.client.http.pool import Attempt, GuardedBody, Pool, current_attempt
-from netctl.client.http.proxy import proxy_for
+from netctl.client.http.connection import Broken, Connection, Reply
+from netctl.client.http.pool import Pool
+from netctl.client.http.proxy import is_loopback, proxy_for
 from netctl.client.http.settings import DEFAULT_SETTINGS, TransportSettings
+from netctl.client.http.stream import Stream
+from netctl.client.http.warnings import WarningLog
 
-__all__ = ["Transport", "TransportSettings"]
+__all__ = ["Params", "Transport", "TransportSettings"]
+
+#: A query. Pairs can give a name several times.
+Params: TypeAlias = Mapping[str, str] | Sequence[tuple[str, str]]
 
 _JSON = "application/json"
 _NO_REPLY = "<error>"
 _BUCKETS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60)
-_SECRETS = re.compile(r"/api/v1/(namespaces/[^/]+/)?secrets(/|$)")
+_SECRETS = re.compile(r"/api/v1/(namespaces/[^/]+/)?secrets([/?]|$)")
+_PATH = re.compile(r"/[!-~]*")
+
+
+@dataclass(slots=True)
+class _Request:
+    method: str
+    path: str
+    query: str
+    #: The lines of those that do not depend on the credential.
+    headers: str
+    #: For each attempt.
+    timeout: float
+    body: bytes = b""
+    before_send: Callable[[], None] | None = None
+    streamed: bool = False
+    attempts: int = 0
+    #: That of the last attempt; 0 if it got no reply.
+    status: int = 0
 
 
 class _Reset(Unreachable):
@@ -60,20 +83,18 @@ class Transport:
     ) -> None:
         self.config, self.settings, self._clock = config, settings, clock
         self._credentials = Credentials(config, settings, clock)
-        self._tls: ssl.SSLContext | None = None
-        proxy = proxy_for(config, os.environ)
-        self._proxy = URL(proxy) if proxy else None
-        server = URL(config.server)
-        self._scheme, self._host = server.scheme, server.raw_authority
-        self._prefix = server.raw_path.rstrip("/")
-        self._headers = (("User-Agent", user_agent), ("Accept-Encoding", "identity"))
+        self.proxy = proxy_for(config, os.environ)
+        self._pool = Pool(config, self.proxy, settings)
+        self._host = self._pool.host
+        self.user_agent = printable(user_agent)
+        self._headers = f"{self._pool.headers}User-Agent: {self.user_agent}\r\n"
+        # The server compresses only large replies. On loopback that costs more than it saves.
+        remote = self.proxy or not is_loopback(urlsplit(config.server).hostname or "")
+        self._encoding = "gzip" if remote and not config.disable_compression else "identity"
+        self._warnings = WarningLog()
         self._bucket = TokenBucket(settings.qps, settings.burst, clock) if settings.qps else None
         self._slots = asyncio.Semaphore(settings.max_requests)
-        self._streams: set[Lines] = set()
-        self._pool = Pool(settings)
-        self._session = self._pool.session(
-            aiohttp.ClientTimeout(total=None, sock_connect=settings.connect_timeout)
-        )
+        self._watches: set[Stream] = set()
 
         metrics = metrics or Registry()
         self._requests = metrics.counter(
@@ -97,8 +118,8 @@ class Transport:
 
     async def close(self) -> None:
         """End the streams and close every connection."""
-        self._end_streams()
-        await self._session.close()
+        self._end_watches()
+        await self._pool.close()
         await self._credentials.close()
 
     async def request(
@@ -106,7 +127,7 @@ class Transport:
         method: str,
         path: str,
         *,
-        params: Mapping[str, str] | None = None,
+        params: Params | None = None,
         body: bytes | None = None,
         content_type: str = _JSON,
         accept: str = _JSON,
@@ -118,30 +139,92 @@ class Transport:
 
         `path` is already percent-encoded. `timeout` is for each attempt. A write is repeated only
         if the server asked for that or none of it was sent. `retry=False` leaves only the one
-        replay after a 401. `before_send` runs in each attempt once a connection is in hand, so
-        after every wait; what it raises stops the request.
+        replay after a 401. `before_send` runs in each attempt, in the very step that writes the
+        request, so after every wait; what it raises stops the request.
         """
-        url, clock, settings = self._url(path, params), self._clock, self.settings
-        timeout = timeout or settings.request_timeout
-        headers = [("Accept", accept)]
+        encoding = self._encoding if method == "GET" else "identity"
+        headers = f"Accept: {accept}\r\nAccept-Encoding: {encoding}\r\n"
         if body is not None:
-            headers.append(("Content-Type", content_type))
+            headers += f"Content-Type: {content_type}\r\nContent-Length: {len(body)}\r\n"
+        elif method != "GET":
+            headers += "Content-Length: 0\r\n"
+        timeout = timeout or self.settings.request_timeout
+        request = _Request(method, path, query(params), headers, timeout, body or b"", before_send)
+        if not tracing.enabled():
+            return await self._with_retries(request, retry)
+        about = {"http.request.method": method, "url.path": path, "server.address": self._host}
+        with tracing.span(method, about, client=True) as span:
+            request.headers += f"traceparent: {tracing.traceparent(span)}\r\n"
+            try:
+                return await self._with_retries(request, retry)
+            finally:
+                if request.status:
+                    span.set_attribute("http.response.status_code", request.status)
+                if request.attempts > 1:
+                    span.set_attribute("http.request.resend_count", request.attempts - 1)
+
+    @asynccontextmanager
+    async def stream(
+        self,
+        path: str,
+        *,
+        params: Params | None = None,
+        accept: str = _JSON,
+        idle_timeout: float | None = 40,
+        resumable: bool = True,
+    ) -> AsyncIterator[Stream]:
+        """Open a watch or a log, and yield its lines in batches of all that have arrived.
+
+        The iteration ends at a clean close or, if the caller can resume it, when a certificate has
+        been replaced. It raises Unreachable at a reset, and Silent after `idle_timeout` seconds
+        without a byte. Nothing is throttled or retried here, but for the one replay after a 401.
+        """
+        headers = f"Accept: {accept}\r\nAccept-Encoding: identity\r\n"
+        timeout = idle_timeout or self.settings.request_timeout
+        request = _Request("GET", path, query(params), headers, timeout, streamed=True)
+        try:
+            connection, reply = await self._attempt(request)
+        except Unauthorized:
+            connection, reply = await self._attempt(request)
+        stream = Stream(connection, reply, self.settings.max_event_bytes, idle_timeout, self._clock)
+        if resumable:
+            self._watches.add(stream)
+        try:
+            yield stream
+        except Unreachable:
+            self._pool.drop_idle()
+            raise
+        finally:
+            self._watches.discard(stream)
+            stream.end()
+            self._pool.release(connection)
+
+    async def credential(self, rejected: Credential | None = None) -> Credential:
+        """Return what a request presents now. Pass one that got a 401, to have it replaced."""
+        if self._pool.closed:
+            raise Unreachable("the API client has been closed")
+        if rejected:
+            self._credentials.discard(rejected)
+        credential = await self._credentials.get()
+        if self._pool.use(credential.tls):
+            self._end_watches()
+        return credential
+
+    async def _with_retries(self, request: _Request, retry: bool) -> bytes:
+        clock, settings = self._clock, self.settings
         retries_left = settings.max_retries if retry else 0
-        replayed = again = False
+        replayed = False
         started = clock.now()
         try:
             while True:
                 wait = self._bucket.reserve() if self._bucket else 0
-                self._throttled.labels(method, self._host).observe(wait)
+                self._throttled.labels(request.method, self._host).observe(wait)
                 if wait:
                     await clock.sleep(wait)
                 try:
                     async with self._slots:
-                        attempt = Attempt(before_send)
-                        _, reply = await self._send(
-                            attempt, method, url, headers, body, timeout, again=again
-                        )
-                    return reply
+                        _, reply = await self._attempt(request)
+                    return reply.take()
                 except Unauthorized:
                     if replayed:
                         raise
@@ -151,145 +234,116 @@ class Transport:
                         raise
                     retries_left -= 1
                     await clock.sleep(delay)
-                again = True
         finally:
-            self._durations.labels(method, self._host).observe(clock.now() - started)
+            self._durations.labels(request.method, self._host).observe(clock.now() - started)
 
-    @asynccontextmanager
-    async def stream(
-        self,
-        path: str,
-        *,
-        params: Mapping[str, str] | None = None,
-        accept: str = _JSON,
-        idle_timeout: float = 40,
-    ) -> AsyncIterator[AsyncIterator[list[bytes]]]:
-        """Open a watch and yield its lines, in batches of all that have arrived.
-
-        The iteration ends at a clean close, or when a certificate has been replaced. It raises
-        Unreachable at a reset, and Silent after `idle_timeout` seconds without a byte. Nothing is
-        throttled or retried here, but for the one replay after a 401.
-        """
-        url, headers = self._url(path, params), [("Accept", accept)]
-        for again in (False, True):
-            try:
-                response, _ = await self._send(
-                    Attempt(None), "GET", url, headers, None, idle_timeout, again=again, stream=True
-                )
-                break
-            except Unauthorized:
-                if again:
-                    raise
-        lines = Lines(response.content, self.settings.max_event_bytes, idle_timeout, self._clock)
-        self._streams.add(lines)
+    async def _attempt(self, request: _Request) -> tuple[Connection, Reply]:
+        """Send a request once. The connection is released, unless a stream has opened on it."""
+        if not _PATH.fullmatch(request.path):
+            raise ValueError(f"{quoted(request.path)} is not a percent-encoded path from the root")
+        credential = await self.credential()
+        request.status = 0
         try:
-            yield lines
-        except Unreachable:
-            self._pool.drop_idle()
-            raise
+            connection, reply = await self._exchange(request, credential)
+            request.status = reply.status
         finally:
-            self._streams.discard(lines)
-            lines.end()
-            response.close()
-
-    def _url(self, path: str, params: Mapping[str, str] | None) -> URL:
-        return URL.build(
-            scheme=self._scheme,
-            authority=self._host,
-            path=self._prefix + path,
-            query_string=urlencode(params, quote_via=quote) if params else "",
-            encoded=True,
-        )
-
-    async def _send(
-        self,
-        attempt: Attempt,
-        method: str,
-        url: URL,
-        headers: list[tuple[str, str]],
-        body: bytes | None,
-        timeout: float,
-        *,
-        again: bool,
-        stream: bool = False,
-    ) -> tuple[aiohttp.ClientResponse, bytes]:
-        """Make one attempt. The body is read, unless it is that of a stream that has opened."""
-        credential = await self._credential()
-        code = _NO_REPLY
-        token = current_attempt.set(attempt)
-        try:
-            async with Deadline(self._clock, timeout):
-                response = await self._session.request(
-                    method,
-                    url,
-                    data=GuardedBody(body, attempt) if body and attempt.before_send else body,
-                    headers=CIMultiDict([*self._headers, *headers, *credential.headers]),
-                    ssl=credential.tls,
-                    server_hostname=self.config.tls_server_name,
-                    proxy=self._proxy,
-                    allow_redirects=False,
-                )
-                code = str(response.status)
-                opened = stream and response.status == 200
-                reply = b"" if opened else await response.read()
-        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
-            if attempt.refusal:
-                raise attempt.refusal from None
-            # What killed this connection has probably killed those that were idle beside it.
-            self._pool.drop_idle()
-            # aiohttp's errors hold the request's headers, so they are not chained.
-            raise self._no_reply(error, attempt, method, url, timeout, stream=stream) from None
-        finally:
-            current_attempt.reset(token)
-            self._requests.labels(code, method, self._host).value += 1
-            if again:
-                self._retries.labels(code, method, self._host).value += 1
-        if opened or (200 <= response.status < 300 and not stream):
-            return response, reply
-        if response.status == 401:
+            labels = (str(request.status or _NO_REPLY), request.method, self._host)
+            self._requests.labels(*labels).value += 1
+            if request.attempts:
+                self._retries.labels(*labels).value += 1
+            request.attempts += 1
+        if reply.warnings:
+            self._warnings.log(reply.warnings, secret=_writes_a_secret(request))
+        if reply.streamed or (reply.status < 300 and not request.streamed):
+            return connection, reply
+        if reply.status == 401:
             self._credentials.discard(credential)
-        secret = method != "GET" and bool(_SECRETS.match(url.raw_path, len(self._prefix)))
-        failure = error_from_status(response.status, reply, secret=secret)
-        if (delay := response.headers.get("Retry-After", "")).isdecimal():
-            failure.retry_after = float(delay)
+        failure = error_from_status(reply.status, reply.take(), secret=_writes_a_secret(request))
+        if reply.retry_after.isdigit():
+            failure.retry_after = float(reply.retry_after)
         raise failure
 
-    async def _credential(self) -> Credential:
-        if self._session.closed:
-            raise Unreachable("the API client has been closed")
-        credential = await self._credentials.get()
-        if credential.tls is not self._tls:
-            # Requests in flight may finish. The pool never hands their connections out again.
-            self._tls = credential.tls
+    async def _exchange(
+        self, request: _Request, credential: Credential
+    ) -> tuple[Connection, Reply]:
+        pool, clock = self._pool, self._clock
+        head = (
+            f"{request.method} {pool.prefix}{request.path}{request.query} HTTP/1.1\r\n"
+            f"{self._headers}{request.headers}{credential.header_lines}\r\n"
+        )
+        data, time_left = head.encode() + request.body, request.timeout
+        if (connection := pool.take_idle()) is None:
+            started = clock.now()
+            connection = await self._connect(request, credential)
+            time_left -= clock.now() - started
+        opened = False
+        try:
+            if request.before_send:
+                request.before_send()
+            reply = connection.send(data, streamed=request.streamed)
+            timer = clock.call_later(time_left, lambda: connection.abort(TimeoutError()))
+            try:
+                while not (reply.complete or (reply.streamed and reply.status)):
+                    await connection.wait()
+            except OSError as error:
+                raise self._no_reply(request, error) from None
+            finally:
+                timer.cancel()
+            opened = reply.streamed
+            return connection, reply
+        finally:
+            if not opened:
+                pool.release(connection)
+
+    async def _connect(self, request: _Request, credential: Credential) -> Connection:
+        try:
+            async with Deadline(self._clock, request.timeout):
+                return await self._pool.connect(credential.tls)
+        except OSError as error:
             self._pool.drop_idle()
-            self._end_streams()
-        return credential
+            why = "timed out" if isinstance(error, TimeoutError) else describe(error)
+            why = "connection refused" if error.errno == errno.ECONNREFUSED else why
+            route = " through the proxy" if self.proxy else ""
+            reset = isinstance(
+                error, Broken | ConnectionResetError | BrokenPipeError | ssl.SSLEOFError
+            )
+            message = self._describe(request, f"cannot connect{route}: {why}")
+            raise (_Reset if reset else Unreachable)(message) from None
 
-    def _end_streams(self) -> None:
-        for lines in self._streams:
-            lines.end()
-
-    def _no_reply(
-        self,
-        error: Exception,
-        attempt: Attempt,
-        method: str,
-        url: URL,
-        timeout: float,
-        *,
-        stream: bool,
-    ) -> Unreachable | OutcomeUnknown:
+    def _no_reply(self, request: _Request, error: OSError) -> Unreachable | OutcomeUnknown:
+        # What killed this connection has probably killed those that were idle beside it.
+        self._pool.drop_idle()
         timed_out = isinstance(error, TimeoutError)
-        ours = timed_out and not isinstance(error, aiohttp.ClientError)
-        why = f"no answer within {timeout:g} s" if ours else _why(error)
-        message = printable(f"{method} {url.with_query(None)}: {why}")
-        if not attempt.connected:
-            return _Reset(message) if _is_reset(error) else Unreachable(message)
-        if method != "GET":
+        why = f"no answer within {request.timeout:g} s" if timed_out else str(error)
+        message = self._describe(request, why)
+        if request.method != "GET":
             return OutcomeUnknown(f"{message}; the write may have landed")
         if timed_out:
-            return Silent(message) if stream else Unreachable(message)
+            return Silent(message) if request.streamed else Unreachable(message)
         return _Reset(message)
+
+    def _describe(self, request: _Request, why: str) -> str:
+        return printable(f"{request.method} {self.config.server.rstrip('/')}{request.path}: {why}")
+
+    def _end_watches(self) -> None:
+        for stream in self._watches:
+            stream.end()
+
+
+def query(params: Params | None) -> str:
+    """Return the query as it follows a path: with its `?`, or empty."""
+    if not params:
+        return ""
+    return _encode(tuple(params if isinstance(params, list | tuple) else dict(params).items()))
+
+
+@functools.lru_cache(maxsize=64)  # most writes have one of a few queries
+def _encode(pairs: tuple[tuple[str, str], ...]) -> str:
+    return "?" + urlencode(pairs, quote_via=quote)
+
+
+def _writes_a_secret(request: _Request) -> bool:
+    return request.method != "GET" and bool(_SECRETS.match(request.path))
 
 
 def retry_delay(error: ApiError | Unreachable, settings: TransportSettings) -> float | None:
@@ -298,28 +352,8 @@ def retry_delay(error: ApiError | Unreachable, settings: TransportSettings) -> f
         return settings.retry_delay
     if isinstance(error, ResourceVersionTooLarge) or (error.code != 429 and error.code < 500):
         return None
+    if any(cause.reason == "DisruptionBudget" for cause in error.causes):
+        return None  # the answer to an eviction, not a sign of load
     if error.retry_after is None:
         return settings.retry_delay if error.code == 429 else None
     return error.retry_after if error.retry_after <= settings.max_retry_after else None
-
-
-def _is_reset(error: Exception) -> bool:
-    cause = error.__cause__ or error
-    return isinstance(cause, ConnectionResetError | BrokenPipeError | ssl.SSLEOFError)
-
-
-def _why(error: Exception) -> str:
-    if isinstance(error, aiohttp.ClientHttpProxyError):
-        return f"the proxy answered {error.status} {error.message}"
-    if isinstance(error, aiohttp.ClientResponseError):
-        return "the reply is not valid HTTP"
-    if isinstance(error, aiohttp.ClientConnectorError):
-        cause = error.__cause__ or error
-        refused = getattr(cause, "errno", None) == errno.ECONNREFUSED
-        peer = " to the proxy" if isinstance(error, aiohttp.ClientProxyConnectionError) else ""
-        return f"cannot connect{peer}: {'connection refused' if refused else describe(cause)}"
-    if isinstance(error, aiohttp.ConnectionTimeoutError):
-        return "cannot connect: timed out"
-    if isinstance(error, aiohttp.ServerDisconnectedError):
-        return "the server closed the connection"
-    return describe(error)
