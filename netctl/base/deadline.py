@@ -28,5 +28,9 @@ class Deadline:
         self._timer.cancel()
         await self._timeout.__aexit__(kind, error, trace)
 
+    def expired(self) -> bool:
+        """Say whether the time ran out, as against the body raising a TimeoutError of its own."""
+        return self._timeout.expired()
+
     def _expire(self) -> None:
         self._timeout.reschedule(0)

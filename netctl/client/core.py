@@ -11,6 +11,7 @@ import msgspec
 from netctl.api.kinds import Kind, KindLike, as_kind, kind_of, read_meta
 from netctl.api.model import ObjectMeta
 from netctl.base.clock import REAL_CLOCK, Clock
+from netctl.base.errors import ConfigError
 from netctl.base.metrics import Registry
 from netctl.client import lists
 from netctl.client.config import Config, load_config
@@ -134,22 +135,51 @@ class ClientCore:
                 return new
         raise error
 
-    async def _read(self, target: Target[Any], accept: str = lists.JSON) -> bytes:
-        """Return the object's JSON as the server has it now."""
+    async def _subresource(self, obj: object, name: str) -> tuple[Target[Any], str]:
+        """Return the target and its subresource's path, or raise if the kind has no such thing."""
+        target = await self._target(obj)
+        if name not in target.resource.subresources:
+            resource = await self.discovery.refresh(target.kind, target.resource)
+            if name not in resource.subresources:
+                others = ", ".join(sorted(resource.subresources)) or "none"
+                raise ConfigError(f"{resource.kind} has no subresource {name!r}: it has {others}")
+            target = target._replace(resource=resource)
+        return target, f"{target.path()}/{name}"
+
+    async def _read(
+        self,
+        target: Target[Any],
+        accept: str = lists.JSON,
+        subresource: str = "",
+        params: Mapping[str, str] | None = None,
+    ) -> bytes:
+        """Return the JSON of the object, or of one of its subresources, as the server has it."""
+        below = subresource and f"/{subresource}"
+        path = target.path() + below
         try:
-            return await self.transport.request("GET", target.path(), accept=accept)
+            return await self.transport.request("GET", path, params=params, accept=accept)
+        except NotFound:
+            await self._require_subresource(target, path)
+            raise
         except ApiError as error:
             moved = target._replace(resource=await self._moved(target.kind, target.resource, error))
-        return await self.transport.request("GET", moved.path(), accept=accept)
+        return await self.transport.request(
+            "GET", moved.path() + below, params=params, accept=accept
+        )
 
     async def _store(
         self, target: Target[T], method: str, path: str, body: object, media: str, **params: str
     ) -> T:
-        params["fieldManager"] = self._manager
-        params["fieldValidation"] = self._field_validation
-        raw = await self._send(target, method, path, body, media, params)
-        self._report(target, "stored", read_meta(raw))
+        raw = await self._store_raw(target, method, path, body, media, **params)
         return target.kind.decode(raw)
+
+    async def _store_raw(
+        self, target: Target[T], method: str, path: str, body: object, media: str, **params: str
+    ) -> bytes:
+        params = {"fieldManager": self._manager, "fieldValidation": self._field_validation} | params
+        raw = await self._send(target, method, path, body, media, params)
+        self._report(target, "stored", read_meta(raw), body)
+        return raw
 
     async def _send(
         self,
@@ -159,16 +189,18 @@ class ClientCore:
         body: object,
         media: str = lists.JSON,
         params: Mapping[str, str] | None = None,
+        *,
+        accept: str = "",
     ) -> bytes:
         """Send a write, once more if the kind has moved to another version."""
-        old = target.resource
+        old, accept = target.resource, accept or lists.accept(target.kind)
         if self._dry_run:
             params = {**(params or {}), "dryRun": "All"}
             if method == "DELETE" and isinstance(body, dict):
                 # The server ignores the query of a DELETE that has a body.
                 body = body | {"dryRun": ["All"]}
         try:
-            return await self._send_once(target, method, path, body, media, params)
+            return await self._send_once(target, method, path, body, media, params, accept)
         except NotFound:
             await self._require_subresource(target, path)
             raise
@@ -177,7 +209,7 @@ class ClientCore:
         if isinstance(body, dict) and body.get("apiVersion") == old.api_version:
             body = body | {"apiVersion": new.api_version}
         path = new.root + path.removeprefix(old.root)
-        return await self._send_once(target, method, path, body, media, params)
+        return await self._send_once(target, method, path, body, media, params, accept)
 
     async def _require_subresource(self, target: Target[Any], path: str) -> None:
         """Raise if a NotFound at `path` came of a subresource that the kind has lost.
@@ -186,7 +218,8 @@ class ClientCore:
         """
         old = target.resource
         subresource = path.rpartition("/")[2]
-        if subresource in old.subresources and target.meta.name and path != target.path():
+        may_be_custom = "." in old.api_version and subresource in old.subresources
+        if may_be_custom and target.meta.name and path != target.path():
             new = await self.discovery.refresh(target.kind, old)
             if subresource not in new.subresources:
                 raise ApiError(404, "", f"{old.name} no longer has the subresource {subresource}")
@@ -199,6 +232,7 @@ class ClientCore:
         body: object,
         media: str,
         params: Mapping[str, str] | None,
+        accept: str,
     ) -> bytes:
         try:
             return await self.transport.request(
@@ -207,7 +241,7 @@ class ClientCore:
                 params=params,
                 body=msgspec.json.encode(body),
                 content_type=media,
-                accept=lists.accept(target.kind),
+                accept=accept,
                 before_send=write_guard.get(),
             )
         except (OutcomeUnknown, ApiError, asyncio.CancelledError) as error:
@@ -216,11 +250,15 @@ class ClientCore:
             raise
 
     def _report(
-        self, target: Target[T], outcome: Literal["stored", "deleted", "unknown"], meta: ObjectMeta
+        self,
+        target: Target[T],
+        outcome: Literal["stored", "deleted", "unknown"],
+        meta: ObjectMeta,
+        body: object = None,
     ) -> None:
         if self._dry_run:
             return
-        write = Write(target.resource.name, outcome, meta)
+        write = Write(target.resource.name, outcome, meta, body)
         for listener in self._listeners:
             listener(write)
         if self._on_write:

@@ -1,7 +1,7 @@
 """The verbs that read."""
 
 import builtins
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncGenerator, Mapping
 from typing import Generic, NamedTuple, TypeVar
 
 from netctl.api.kinds import Kind, KindLike, as_kind, read_meta
@@ -66,7 +66,7 @@ class Reads(ClientCore):
         labels: Labels = None,
         fields: Fields = None,
         since: str = "",
-    ) -> AsyncIterator[WatchEvent[T]]:
+    ) -> AsyncGenerator[WatchEvent[T], None]:
         """Yield changes after the version `since` or, without it, what exists and then changes.
 
         Any failure is raised, `Gone` included. To follow a kind for good, use an `Informer`.
