@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from netctl.base.backoff import Backoff
     from netctl.base.clock import Clock
     from netctl.base.errors import ConfigError, NetctlError
-    from netctl.base.logs import get_logger
+    from netctl.base.logs import get_logger, log_fields
     from netctl.base.metrics import Registry
     from netctl.base.text import quoted
     from netctl.cache.changes import (
@@ -45,17 +45,21 @@ if TYPE_CHECKING:
         AlreadyExists,
         ApiError,
         Conflict,
+        CredentialError,
         Forbidden,
         Gone,
         Invalid,
         NotFound,
         OutcomeUnknown,
+        ResourceVersionTooLarge,
         ServerTimeout,
         TooManyRequests,
         Unauthorized,
         Unreachable,
     )
     from netctl.client.http.settings import TransportSettings
+    from netctl.client.subresources import CommandFailed, Output, Token
+    from netctl.client.waits import WaitTimeout
     from netctl.runtime.controller.context import Context, Result, TerminalError
     from netctl.runtime.controller.declaration import Controller
     from netctl.runtime.election.elector import ElectionSettings, LeaderElector, LeadershipLost
@@ -74,18 +78,19 @@ if TYPE_CHECKING:
 
 __all__ = [
     "AlreadyExists", "ApiError", "Backoff", "Bucket", "Capped", "Change", "Client", "Clock",
-    "Column", "Condition", "Config", "ConfigError", "Conflict", "Context", "Controller", "Crd",
-    "DecodeError", "ElectionSettings", "Exponential", "FastThenSlow", "Filter", "Forbidden", "Gone",
-    "Informer", "InformerSettings", "Invalid", "Json", "Key", "Kind", "KindNotServed",
-    "LeaderElector", "LeadershipLost", "Lister", "Manager", "MaxOf", "Meta", "Model", "NetctlError",
-    "NotFound", "NotSynced", "ObjectMeta", "OutcomeUnknown", "OwnerReference", "Quantity",
-    "RateLimiter", "Ref", "Refused", "Registry", "Resource", "Result", "Review", "Scale",
-    "Selector", "ServerTimeout", "Settings", "Shared", "ShutDown", "Status", "Subscription",
-    "TerminalError", "TooManyRequests", "TransportSettings", "Unauthorized", "Unreachable",
+    "Column", "CommandFailed", "Condition", "Config", "ConfigError", "Conflict", "Context",
+    "Controller", "Crd", "CredentialError", "DecodeError", "ElectionSettings", "Exponential",
+    "FastThenSlow", "Filter", "Forbidden", "Gone", "Informer", "InformerSettings", "Invalid",
+    "Json", "Key", "Kind", "KindNotServed", "LeaderElector", "LeadershipLost", "Lister", "Manager",
+    "MaxOf", "Meta", "Model", "NetctlError", "NotFound", "NotSynced", "ObjectMeta",
+    "OutcomeUnknown", "Output", "OwnerReference", "Quantity", "RateLimiter", "Ref", "Refused",
+    "Registry", "Resource", "ResourceVersionTooLarge", "Result", "Review", "Scale", "Selector",
+    "ServerTimeout", "Settings", "Shared", "ShutDown", "Status", "Subscription", "TerminalError",
+    "Token", "TooManyRequests", "TransportSettings", "Unauthorized", "Unreachable", "WaitTimeout",
     "Webhooks", "WorkQueue", "annotations_changed", "changed", "field", "fields_changed",
     "generation_changed", "get_logger", "is_dns_label", "is_dns_subdomain", "is_label_key",
-    "is_label_value", "keyed_by", "kind", "labels_changed", "load_config", "meta", "quoted", "rule",
-    "set_condition",
+    "is_label_value", "keyed_by", "kind", "labels_changed", "load_config", "log_fields", "meta",
+    "quoted", "rule", "set_condition",
 ]  # fmt: skip
 
 # The same imports again, for run time. A test keeps the three lists equal.
@@ -103,7 +108,7 @@ _NAMES_BY_MODULE = {
     "netctl.base.backoff": "Backoff",
     "netctl.base.clock": "Clock",
     "netctl.base.errors": "ConfigError NetctlError",
-    "netctl.base.logs": "get_logger",
+    "netctl.base.logs": "get_logger log_fields",
     "netctl.base.metrics": "Registry",
     "netctl.base.text": "quoted",
     "netctl.cache.changes": "Change Filter annotations_changed changed fields_changed "
@@ -116,10 +121,12 @@ _NAMES_BY_MODULE = {
     "netctl.client.config": "Config load_config",
     "netctl.client.core": "Ref",
     "netctl.client.discovery": "KindNotServed",
-    "netctl.client.errors": "AlreadyExists ApiError Conflict Forbidden Gone Invalid NotFound "
-    "OutcomeUnknown ServerTimeout TooManyRequests Unauthorized "
-    "Unreachable",
+    "netctl.client.errors": "AlreadyExists ApiError Conflict CredentialError Forbidden Gone "
+    "Invalid NotFound OutcomeUnknown ResourceVersionTooLarge "
+    "ServerTimeout TooManyRequests Unauthorized Unreachable",
     "netctl.client.http.settings": "TransportSettings",
+    "netctl.client.subresources": "CommandFailed Output Token",
+    "netctl.client.waits": "WaitTimeout",
     "netctl.runtime.controller.context": "Context Result TerminalError",
     "netctl.runtime.controller.declaration": "Controller",
     "netctl.runtime.election.elector": "ElectionSettings LeaderElector LeadershipLost",

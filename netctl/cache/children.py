@@ -60,7 +60,7 @@ async def _delete(client: Client, kind: Kind[Any], key: Key, entry: Entry) -> No
     # The cache may be behind, and the object no longer the owner's. Then this raises Conflict.
     metadata = {**key._asdict(), "uid": entry.uid, "resourceVersion": entry.version}
     child = {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata}
-    await client.delete(child)
+    await client.delete(child, if_unchanged=True)
 
 
 def _group_kind(kind: Kind[Any]) -> tuple[str, str]:

@@ -239,7 +239,7 @@ class Reflector:
             async for batch in batches:
                 await self._take(batch)
                 if pause := self.batching.pause_after(batch):
-                    await asyncio.sleep(pause)
+                    await batches.gather(pause)
 
     async def _take(self, batch: list[bytes]) -> None:
         pacer, self.contact_at = Pacer(), self._now()

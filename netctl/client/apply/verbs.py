@@ -239,10 +239,7 @@ class Applies(ClientCore):
         target = request.target
         path = target.path(status=bool(request.subresource))
         params = {"fieldManager": manager, "force": "true" if force else "false"}
-        params["fieldValidation"] = self._field_validation
-        reply = await self._send(target, "PATCH", path, body, _APPLY, params)
-        self._report(target, "stored", read_meta(reply))
-        return reply
+        return await self._store_raw(target, "PATCH", path, body, _APPLY, **params)
 
 
 def _bare(target: Target[Any], **metadata: str) -> Json:
