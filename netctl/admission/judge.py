@@ -11,11 +11,10 @@ from netctl.admission.hook import Hook
 from netctl.admission.reads import Reads
 from netctl.admission.review import Refused, Review
 from netctl.admission.wire import Request
-from netctl.api.codec import DecodeError, Json, dump
+from netctl.api.codec import DecodeError, Json
 from netctl.api.kinds import Kind, ModelKind
 from netctl.api.model import Model
-from netctl.api.patch.jsonpatch import json_patch
-from netctl.api.patch.merge import carry_over
+from netctl.api.patch.edit import mutation
 from netctl.api.validation.fields import Field
 from netctl.api.validation.findings import MAX_FINDINGS, Reason
 from netctl.api.validation.schema import unknown_fields
@@ -97,7 +96,7 @@ async def _run(
 async def _call(hook: Hook[Any], obj: Any, raw: msgspec.Raw, review: Review[Any]) -> Json:
     if hook.strict and review.operation != "DELETE":
         _forbid_unknown(cast(ModelKind, hook.kind), raw, review)
-    before = dump(obj) if hook.verb == "mutate" else None
+    changes = mutation(hook.kind, bytes(raw), obj) if hook.verb == "mutate" else None
     if await cast(Any, hook.handler)(obj, review) is not None:
         # `return False` must not admit.
         raise ConfigError(
@@ -106,7 +105,7 @@ async def _call(hook: Hook[Any], obj: Any, raw: msgspec.Raw, review: Review[Any]
         )
     if review.findings.errors:
         return _invalid(hook.kind, review)
-    if before is None or not (steps := _patch(hook.kind, raw, before, dump(obj))):
+    if changes is None or not (steps := changes()):
         return {"allowed": True}
     patch = base64.b64encode(msgspec.json.encode(steps)).decode()
     return {"allowed": True, "patchType": "JSONPatch", "patch": patch}
@@ -131,11 +130,6 @@ def _forbid_unknown(kind: ModelKind, raw: msgspec.Raw, review: Review[Any]) -> N
     body = {key: value for key, value in whole.items() if key not in _ON_EVERY_OBJECT}
     for field in unknown_fields(Field(body, review.findings), kind.model):
         field.forbidden("is not a known field")
-
-
-def _patch(kind: Kind[Any], raw: msgspec.Raw, before: Json, after: Json) -> list[Json]:
-    whole = msgspec.json.decode(raw)
-    return list(json_patch(whole, after if kind.lossless else carry_over(whole, before, after)))
 
 
 def _invalid(kind: Kind[Any], review: Review[Any]) -> Json:

@@ -12,22 +12,24 @@ _KINDS = {
     "apiextensions.k8s.io": "CustomResourceDefinition",
     "apiregistration.k8s.io": "APIService",
     "apps": "ControllerRevision DaemonSet Deployment ReplicaSet StatefulSet",
-    "authentication.k8s.io": "SelfSubjectReview TokenReview",
+    "authentication.k8s.io": "SelfSubjectReview TokenRequest TokenReview",
     "authorization.k8s.io": "LocalSubjectAccessReview SelfSubjectAccessReview "
     "SelfSubjectRulesReview SubjectAccessReview",
-    "autoscaling": "HorizontalPodAutoscaler",
+    "autoscaling": "HorizontalPodAutoscaler Scale",
     "batch": "CronJob Job",
     "certificates.k8s.io": "CertificateSigningRequest ClusterTrustBundle PodCertificateRequest",
     "coordination.k8s.io": "Lease LeaseCandidate",
     "discovery.k8s.io": "EndpointSlice",
     "flowcontrol.apiserver.k8s.io": "FlowSchema PriorityLevelConfiguration",
+    "internal.apiserver.k8s.io": "StorageVersion",
+    "lifecycle.k8s.io": "Eviction EvictionRequest",
     "networking.k8s.io": "IPAddress Ingress IngressClass NetworkPolicy ServiceCIDR",
     "node.k8s.io": "RuntimeClass",
     "policy": "PodDisruptionBudget",
     "rbac.authorization.k8s.io": "ClusterRole ClusterRoleBinding Role RoleBinding",
     "resource.k8s.io": "DeviceClass DeviceTaintRule ResourceClaim ResourceClaimTemplate "
-    "ResourceSlice",
-    "scheduling.k8s.io": "PriorityClass",
+    "ResourcePoolStatusRequest ResourceSlice",
+    "scheduling.k8s.io": "CompositePodGroup PodGroup PriorityClass Workload",
     "storage.k8s.io": "CSIDriver CSINode CSIStorageCapacity StorageClass VolumeAttachment "
     "VolumeAttributesClass",
     "storagemigration.k8s.io": "StorageVersionMigration",
@@ -40,9 +42,11 @@ _CLUSTER_SCOPED = (
     "PriorityLevelConfiguration ResourceSlice RuntimeClass SelfSubjectAccessReview "
     "SelfSubjectReview SelfSubjectRulesReview ServiceCIDR StorageClass StorageVersionMigration "
     "SubjectAccessReview TokenReview VolumeAttachment VolumeAttributesClass "
-    + _KINDS["admissionregistration.k8s.io"]
+    "ResourcePoolStatusRequest StorageVersion " + _KINDS["admissionregistration.k8s.io"]
 ).split()
 _AMBIGUOUS = {
+    "AuthenticationV1TokenRequest": ("authentication.k8s.io/v1", "TokenRequest"),
+    "V1Eviction": ("policy/v1", "Eviction"),
     "CoreV1Event": ("v1", "Event"),
     "EventsV1Event": ("events.k8s.io/v1", "Event"),
     "ResourceV1ResourceClaim": ("resource.k8s.io/v1", "ResourceClaim"),
@@ -53,7 +57,7 @@ _CLASS_NAME = re.compile(r"(V\d+(?:(?:alpha|beta)\d+)?)([A-Z]\w*)")
 def identify(class_name: str) -> tuple[str, str] | None:
     """Turn `V1Deployment` into `("apps/v1", "Deployment")`; None if it is no whole object."""
     match = _CLASS_NAME.fullmatch(class_name)
-    if not match or match[2] not in _GROUPS:
+    if class_name in _AMBIGUOUS or not match or match[2] not in _GROUPS:
         return _AMBIGUOUS.get(class_name)
     return f"{_GROUPS[match[2]]}/{match[1].lower()}".removeprefix("/"), match[2]
 

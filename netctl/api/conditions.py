@@ -1,12 +1,16 @@
 """Status conditions, with Kubernetes' rule that the transition time moves only with the status."""
 
+import contextlib
+import copy
+from collections.abc import Iterator
 from contextvars import ContextVar
 from datetime import UTC, datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from msgspec import Meta
 
-from netctl.api.codec import dump, load, without_none
+from netctl.api.codec import Json, dump, fields_of, load, without_none
+from netctl.api.codec.hints import package_fields
 from netctl.api.model import Model
 
 _MESSAGE_LIMIT = 32768
@@ -14,6 +18,11 @@ _BY_TYPE = {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["typ
 
 #: The generation of the object whose status is being edited.
 observed_generation: ContextVar[int | None] = ContextVar("observed_generation", default=None)
+#: In an edit: each condition as it was before it was first set, by its holder's id and its type.
+#: The holder is kept too, so that no other object gets its id.
+_at_start: ContextVar[dict[tuple[int, str], tuple[object, "Condition | None"]] | None] = ContextVar(
+    "conditions_at_start", default=None
+)
 
 
 class Condition(Model):
@@ -49,10 +58,16 @@ class Status(Model):
 
         Inside `ctx.status(obj)` it carries the object's generation.
         """
-        new = _next(self.condition(type), type, status, reason, message)
-        types = [found.type for found in self.conditions]
-        position = types.index(type) if type in types else len(types)
-        self.conditions[position : position + 1] = [new]
+        old = self.condition(type)
+        values = _next(self, old, type, status, reason, message)
+        if old is None:
+            self.conditions.append(Condition(type=type, **values))
+        elif changed := {name: new for name, new in values.items() if getattr(old, name) != new}:
+            # The caller may hold the old one, to compare it with the new.
+            new = copy.copy(old)
+            for name, value in changed.items():
+                setattr(new, name, value)
+            self.conditions[self.conditions.index(old)] = new
 
 
 def set_condition(
@@ -68,31 +83,60 @@ def set_condition(
         target.set_condition(type, status, reason=reason, message=message)
         return
     holder: Any = target
-    entries = (
-        dump(holder.get("conditions") if isinstance(holder, dict) else holder.conditions) or []
+    entries = list(
+        (holder.get("conditions") if isinstance(holder, dict) else holder.conditions) or ()
     )
-    old = next((entry for entry in entries if entry["type"] == type), None)
-    new = dump(_next(old and load(old, Condition), type, status, reason, message))
-    entries = [entry | new if entry is old else entry for entry in entries] + ([] if old else [new])
+    dumped: list[Json] = dump(entries)
+    position = next((i for i, old in enumerate(dumped) if old.get("type") == type), len(dumped))
+    old = dumped[position] if position < len(dumped) else {}
+    values = _next(target, load(old, Condition) if old else None, type, status, reason, message)
+    new = old | dump(Condition(type=type, **values))
+    if values["message"] is None:
+        new.pop("message", None)  # an earlier call in this block may have set one
+    before, after = entries[:position], entries[position + 1 :]
     if isinstance(holder, dict):
-        holder["conditions"] = entries
+        holder["conditions"] = [*before, new, *after]
     else:
-        item = without_none(holder.__class__.model_fields["conditions"].annotation).__args__[0]
-        holder.conditions = [item.model_validate(entry, extra="ignore") for entry in entries]
+        holder.conditions = [*before, load(new, _condition_type(holder)), *after]
+
+
+@contextlib.contextmanager
+def one_transition() -> Iterator[None]:
+    """Make a block count as one step: a condition that ends as it began keeps its time."""
+    token = _at_start.set({})
+    try:
+        yield
+    finally:
+        _at_start.reset(token)
+
+
+def _condition_type(holder: Any) -> Any:
+    fields: Any = fields_of if isinstance(holder, Model) else package_fields
+    hint = next(info.type for info in fields(type(holder)) if info.name == "conditions")
+    return get_args(without_none(hint))[0]
 
 
 def _next(
-    old: Condition | None, name: str, status: bool | None, reason: str, message: str
-) -> Condition:
-    new = Condition(
-        type=name,
-        status="Unknown" if status is None else "True" if status else "False",
-        reason=reason,
-        message=message[:_MESSAGE_LIMIT],
-        observed_generation=observed_generation.get(),
-    )
+    holder: object,
+    old: Condition | None,
+    name: str,
+    status: bool | None,
+    reason: str,
+    message: str,
+) -> dict[str, Any]:
+    """Return the fields of a condition after it is set, less its type."""
+    if (at_start := _at_start.get()) is not None:
+        old = at_start.setdefault((id(holder), name), (holder, old))[1]
+    spelled = "Unknown" if status is None else "True" if status else "False"
+    since = old.last_transition_time if old and old.status == spelled else None
+    # The server counts bytes. A character that is cut in two is dropped.
+    text: str | None = message.encode(errors="replace")[:_MESSAGE_LIMIT].decode(errors="ignore")
     if old and old.message is None and not message:
-        new.message = None  # built-in kinds store no empty message, so sending one changes nothing
-    since = old.last_transition_time if old and old.status == new.status else None
-    new.last_transition_time = since or datetime.now(UTC).replace(microsecond=0)
-    return new
+        text = None  # built-in kinds store no empty message, so sending one changes nothing
+    return {
+        "status": spelled,
+        "reason": reason,
+        "message": text,
+        "observed_generation": observed_generation.get(),
+        "last_transition_time": since or datetime.now(UTC).replace(microsecond=0),
+    }

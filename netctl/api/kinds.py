@@ -5,11 +5,17 @@ import functools
 from typing import Any, Generic, TypeAlias, TypeVar, cast
 
 import msgspec
+from msgspec.structs import force_setattr
 
 from netctl.api import builtin
 from netctl.api.codec import TOO_DEEP, DecodeError, Json, dump, fields_of, load, without_none
+from netctl.api.codec.dumping import members_of
+from netctl.api.codec.hints import package_fields
+from netctl.api.codec.loading import load_custom
+from netctl.api.codec.projection import checker, holds_binary, projection
 from netctl.api.crd import Crd
-from netctl.api.model import Identity, ObjectMeta, Resource
+from netctl.api.model import Identity, Model, ObjectMeta, Resource
+from netctl.api.tracking import notes_of, set_notes, set_read_from, start_notes
 from netctl.base.errors import ConfigError
 
 T = TypeVar("T")
@@ -26,15 +32,20 @@ class _Labelled(msgspec.Struct, gc=False):
     metadata: _Labels = msgspec.field(default_factory=_Labels)
 
 
+_decode_resource = msgspec.json.Decoder(Resource).decode
 _decode_labelled = msgspec.json.Decoder(_Labelled).decode
+
+
+class Trimmed(bytes):
+    """The JSON of an object as a cache's `transform` left it."""
+
+    __slots__ = ()
 
 
 class Kind(abc.ABC, Generic[T]):
     """A Kubernetes kind, and the Python form `T` that its objects take."""
 
     metadata_only = False
-    #: Whether an object in this form holds every field that the server sent.
-    lossless = False
 
     def __init__(self, identity: Identity) -> None:
         self.api_version, self.name = identity.api_version, identity.kind
@@ -63,22 +74,42 @@ class Kind(abc.ABC, Generic[T]):
     def status_of(self, obj: T) -> Any:
         """Return the object's status, first giving it an empty one if it has none."""
 
+    @abc.abstractmethod
+    def read_from(self, obj: T) -> bytes | None:
+        """Return the JSON that an object was read from, if it remembers that.
+
+        A `Trimmed` object always does. So does your own model, for the fields that it declares.
+        """
+
+    @abc.abstractmethod
+    def remember(self, obj: T, data: bytes | None) -> None:
+        """Set what `read_from` gives."""
+
     def meta(self, obj: T) -> ObjectMeta:
         """Read the metadata. Changing the result may not change the object."""
         metadata = obj.get("metadata") if isinstance(obj, dict) else cast(Any, obj).metadata
-        return load(dump(metadata) or {}, ObjectMeta)
+        if type(metadata) is dict:
+            try:
+                return msgspec.convert(metadata, ObjectMeta)
+            except msgspec.ValidationError:
+                pass
+        members = members_of(metadata) or {}
+        return load({k: dump(v) for k, v in members.items() if k != "managedFields"}, ObjectMeta)
 
+    @abc.abstractmethod
     def read(self, raw: bytes | msgspec.Raw) -> tuple[ObjectMeta, T | None]:
         """Check that `raw` decodes. Return its metadata, and the object if that took building."""
-        return read_meta(raw), self.decode(raw)
 
     def pack(self, obj: T | None, raw: bytes | msgspec.Raw | None) -> bytes:
-        """Give the bytes that a cache keeps. `raw` is the server's JSON if `obj` is still that."""
-        return _encode(dump(obj)) if raw is None else bytes(raw)
+        """Give the bytes that a cache keeps of what `read` was given and returned."""
+        return Trimmed(_encode(dump(obj))) if raw is None else bytes(raw)
 
     def unpack(self, data: bytes, resource_version: str) -> T:
         """Build a new object, which shares nothing with any other, from `pack`'s bytes."""
-        return self.decode(data)
+        obj = self.decode(data)
+        if type(data) is Trimmed:
+            self.remember(obj, data)
+        return obj
 
 
 KindLike: TypeAlias = type[T] | Kind[T]
@@ -91,50 +122,85 @@ class ModelKind(Kind[Any]):
         super().__init__(identity)
         self.model = model
         self.metadata_only = model.__struct_fields__ == ("metadata",)
-        self._decode = msgspec.json.Decoder(model).decode
+        self._decode = msgspec.json.Decoder(model, dec_hook=load_custom).decode
+        self._project = msgspec.json.Decoder(projection(model)).decode
 
     def decode(self, raw: bytes | msgspec.Raw) -> Resource:
         try:
-            return self._decode(raw)
+            kept = self._project(raw)
         except msgspec.ValidationError:
-            return load(_decode(raw), self.model)
+            return load(_decode(raw), self.model)  # which says where the shape is wrong
+        # Without the version, equal bytes mean that no declared field has changed.
+        version = ""
+        if kept.metadata is not None:
+            version, kept.metadata.resource_version = kept.metadata.resource_version or "", None
+        return self.unpack(_encode(kept), version)
 
-    def overwrite(self, obj: Resource, source: Resource) -> None:
-        for name in self.model.__struct_fields__:
-            setattr(obj, name, getattr(source, name))
-
-    def status_of(self, obj: Any) -> Any:
-        hint = next((info.type for info in fields_of(self.model) if info.name == "status"), None)
-        if hint is None:
-            raise ConfigError(f"add a `status` field to the model {self.model.__name__}")
-        if obj.status is None:
-            obj.status = load({}, without_none(hint))
-        return obj.status
-
-    def meta(self, obj: Resource) -> ObjectMeta:
-        return obj.metadata
+    def unpack(self, data: bytes, resource_version: str) -> Resource:
+        try:
+            obj = self._decode(data)
+        except msgspec.ValidationError:
+            obj = load(_decode(data), self.model)
+        force_setattr(obj.metadata, "resource_version", resource_version)
+        set_read_from(obj, data)
+        if type(data) is Trimmed:
+            set_read_from(obj.metadata, data)
+        return obj
 
     def read(self, raw: bytes | msgspec.Raw) -> tuple[ObjectMeta, Resource]:
         obj = self.decode(raw)
         return obj.metadata, obj
 
     def pack(self, obj: Any, raw: bytes | msgspec.Raw | None) -> bytes:
-        # Without the version, equal bytes mean that no declared field has changed.
-        metadata = obj.metadata
-        version, metadata.resource_version = metadata.resource_version, ""
-        data = _encode(obj)
-        metadata.resource_version = version
-        return data
+        if raw is None:
+            body = dump(obj, defaults=True)
+            body["metadata"].pop("resourceVersion", None)
+            return Trimmed(_encode(body))
+        return self.read_from(obj) or bytes(raw)
 
-    def unpack(self, data: bytes, resource_version: str) -> Resource:
-        obj = self.decode(data)
-        obj.metadata.resource_version = resource_version
-        return obj
+    def read_from(self, obj: Resource) -> bytes | None:
+        return getattr(obj, "__read_from__", None) or getattr(obj.metadata, "__read_from__", None)
+
+    def remember(self, obj: Resource, data: bytes | None) -> None:
+        set_read_from(obj, data)
+        # `msgspec.structs.replace` makes an object that remembers nothing, but has this metadata.
+        set_read_from(obj.metadata, data if type(data) is Trimmed else None)
+
+    def overwrite(self, obj: Resource, source: Resource) -> None:
+        for name, value in msgspec.structs.asdict(source).items():
+            force_setattr(obj, name, value)
+        set_notes(obj, notes_of(source))
+        self.remember(obj, self.read_from(source))
+
+    def status_of(self, obj: Any) -> Any:
+        if "status" not in self.model.__struct_fields__:
+            raise ConfigError(f"add a `status` field to the model {self.model.__name__}")
+        if obj.status is None:
+            hint = next(info.type for info in fields_of(self.model) if info.name == "status")
+            obj.status = load({}, without_none(hint))
+            if isinstance(obj.status, Model):
+                start_notes(obj.status).implied = True
+        return obj.status
+
+    def meta(self, obj: Resource) -> ObjectMeta:
+        return obj.metadata
+
+
+class _TrimmedDict(dict[str, Any]):
+    """A trimmed object or its metadata. Both are marked, since either may be copied alone."""
+
+    read_from: bytes | None = None
+
+
+@functools.cache
+def _let_yaml_dump_trimmed_dicts() -> None:
+    import yaml
+
+    for dumper in yaml.representer.SafeRepresenter, yaml.SafeDumper, yaml.Dumper:
+        dumper.add_representer(_TrimmedDict, yaml.representer.SafeRepresenter.represent_dict)
 
 
 class _DictKind(Kind[Json]):
-    lossless = True
-
     def decode(self, raw: bytes | msgspec.Raw) -> Json:
         try:
             obj: Json = _decode(raw)
@@ -145,18 +211,38 @@ class _DictKind(Kind[Json]):
         obj.setdefault("kind", self.name)
         return obj
 
-    def overwrite(self, obj: Json, source: Json) -> None:
-        obj.clear()
-        obj.update(source)
-
-    def status_of(self, obj: Json) -> Any:
-        obj["status"] = obj.get("status") or {}
-        return obj["status"]
+    def unpack(self, data: bytes, resource_version: str) -> Json:
+        obj = self.decode(data)
+        if type(data) is Trimmed:
+            _let_yaml_dump_trimmed_dicts()
+            obj = _TrimmedDict(obj)
+            self.remember(obj, data)
+        return obj
 
     def read(self, raw: bytes | msgspec.Raw) -> tuple[ObjectMeta, None]:
         if TOO_DEEP in bytes(raw):
             self.decode(raw)
         return read_meta(raw), None
+
+    def read_from(self, obj: Json) -> bytes | None:
+        return getattr(obj, "read_from", None) or getattr(obj.get("metadata"), "read_from", None)
+
+    def remember(self, obj: Json, data: bytes | None) -> None:
+        if data:
+            obj["metadata"] = _TrimmedDict(obj.get("metadata") or {})
+        for holder in obj, obj.get("metadata"):
+            if isinstance(holder, _TrimmedDict):
+                holder.read_from = data
+
+    def overwrite(self, obj: Json, source: Json) -> None:
+        obj.clear()
+        obj.update(source)
+        self.remember(obj, self.read_from(source))
+
+    def status_of(self, obj: Json) -> Any:
+        if not isinstance(obj.get("status"), dict):
+            obj["status"] = {}
+        return obj["status"]
 
 
 class _PackageKind(Kind[Any]):
@@ -165,29 +251,56 @@ class _PackageKind(Kind[Any]):
     def __init__(self, model: Any, identity: Identity) -> None:
         super().__init__(identity)
         self._model = model
+        self._binary = holds_binary(model)
+
+    @functools.cached_property
+    def _check(self) -> "msgspec.json.Decoder[Any]":
+        return msgspec.json.Decoder(checker(self._model))
 
     def decode(self, raw: bytes | msgspec.Raw) -> Any:
-        from pydantic import ValidationError
-
         try:
-            return self._model.model_validate_json(bytes(raw), extra="ignore")
-        except ValidationError as error:
-            problems = error.errors()
-        value = _decode(raw)
-        for problem in problems:
-            # Go writes an empty required list as null.
-            if problem["type"] != "list_type" or problem["input"] is not None:
-                raise DecodeError(f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}")
-            *parents, last = problem["loc"]
-            functools.reduce(lambda part, step: part[step], parents, value)[last] = []
-        return self.decode(_encode(value))
+            if self._binary:  # from JSON, pydantic would give the base64 text as bytes
+                obj = self._model.model_validate(_decode(raw), extra="ignore")
+            else:
+                obj = self._model.model_validate_json(
+                    bytes(raw), extra="ignore", by_name=False, by_alias=True
+                )
+        except ValueError:
+            obj = load(
+                _DICTS.decode(raw) | {"apiVersion": self.api_version, "kind": self.name},
+                self._model,
+            )
+        if obj.kind is None:  # as in the items of a list
+            vars(obj).update(api_version=self.api_version, kind=self.name)
+        return obj
+
+    def read(self, raw: bytes | msgspec.Raw) -> tuple[ObjectMeta, Any]:
+        try:
+            return self._check.decode(raw).metadata or ObjectMeta(), None
+        except msgspec.ValidationError:
+            return read_meta(raw), self.decode(raw)
+
+    def read_from(self, obj: Any) -> bytes | None:
+        private = obj.__pydantic_private__ or getattr(obj.metadata, "__pydantic_private__", None)
+        return private.get("read_from") if private else None
+
+    def remember(self, obj: Any, data: bytes | None) -> None:
+        # pydantic's copies keep this slot. Both are marked, since either may be copied alone.
+        for holder in filter(None, (obj, obj.metadata)):
+            object.__setattr__(holder, "__pydantic_private__", data and {"read_from": data})
 
     def overwrite(self, obj: Any, source: Any) -> None:
         vars(obj).update(vars(source))
+        obj.model_fields_set.clear()
+        obj.model_fields_set.update(source.model_fields_set)
+        self.remember(obj, self.read_from(source))
 
     def status_of(self, obj: Any) -> Any:
+        hint = next((f.type for f in package_fields(self._model) if f.name == "status"), None)
+        if hint is None:
+            raise ConfigError(f"a {self.name} has no status")
         if obj.status is None:
-            obj.status = {}  # validated, on assignment, into the field's own type
+            obj.status = load({}, without_none(hint))
         return obj.status
 
 
@@ -223,7 +336,10 @@ def meta(obj: object) -> ObjectMeta:
 
 def read_meta(raw: bytes | msgspec.Raw) -> ObjectMeta:
     """Read only the metadata from an object's JSON."""
-    return _ANY_OBJECT.decode(raw).metadata
+    try:
+        return _decode_resource(raw).metadata
+    except msgspec.ValidationError:
+        return load(_decode(raw), Resource).metadata
 
 
 def read_labels(raw: bytes) -> dict[str, str]:
@@ -261,4 +377,4 @@ def _not_a_kind(what: str) -> ConfigError:
     )
 
 
-_ANY_OBJECT = ModelKind(Resource, Identity("", "", None, None))
+_DICTS = _DictKind(Identity("", "", None, None))

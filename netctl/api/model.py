@@ -1,14 +1,18 @@
 """The bases of typed models. A model declares the fields its author reads, and no others."""
 
+import copy
+from collections.abc import Callable
 from datetime import datetime
-from typing import Any, ClassVar, NamedTuple, dataclass_transform
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, dataclass_transform
 
 import msgspec
 from msgspec import field
+from msgspec.structs import force_setattr
 
 from netctl.api.crd import Column as Column
 from netctl.api.crd import Crd as Crd
 from netctl.api.crd import rule as rule
+from netctl.api.tracking import GIVEN, Tracked, set_notes, set_read_from, start_notes, tick
 
 
 class Identity(NamedTuple):
@@ -46,10 +50,51 @@ class _ModelType(msgspec.StructMeta):
         # msgspec does not pass kw_only on to subclasses.
         return super().__new__(cls, name, bases, namespace, **{"kw_only": True, **options})
 
+    if not TYPE_CHECKING:  # type checkers must go on seeing each model's own signature
+
+        def __call__(cls, *args, **given):
+            part = super().__call__(*args, **given)
+            notes = start_notes(part)
+            notes.built = True
+            notes.assigned.update(dict.fromkeys(given, GIVEN))
+            return part
+
+
+def as_if_decoded(model: type[msgspec.Struct], values: dict[str, Any]) -> Any:
+    """Make a model as a decoder would, with none of its fields counted as assigned."""
+    return msgspec.StructMeta.__call__(model, **values)
+
 
 @dataclass_transform(kw_only_default=True, field_specifiers=(field,))
-class Model(msgspec.Struct, metaclass=_ModelType, rename="camel", omit_defaults=True):
+class Model(msgspec.Struct, Tracked, metaclass=_ModelType, rename="camel", omit_defaults=True):
     """A part of an object, such as its spec. `snake_case` fields are `camelCase` on the wire."""
+
+    if not TYPE_CHECKING:  # with this in sight, they would allow any name to be assigned
+
+        def __setattr__(self, name, value):
+            if name in self.__struct_fields__:
+                old, notes = getattr(self, name), start_notes(self)
+                notes.as_read.setdefault(name, old)
+                notes.assigned[name] = tick()
+            force_setattr(self, name, value)
+
+    def __copy__(self) -> Self:
+        return self.__copy_with(lambda value: value)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self.__copy_with(lambda value: copy.deepcopy(value, memo))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return as_if_decoded, (type(self), msgspec.structs.asdict(self))
+
+    def __copy_with(self, copy_value: Callable[[Any], Any]) -> Self:
+        """Make a copy that still counts as the same stored part."""
+        other: Self = super().__copy__()  # type: ignore[misc]
+        for name in self.__struct_fields__:
+            force_setattr(other, name, copy_value(getattr(self, name)))
+        set_notes(other, start_notes(self).copy(copy_value))
+        set_read_from(other, getattr(self, "__read_from__", None))
+        return other
 
 
 class Key(NamedTuple):

@@ -2,17 +2,22 @@
 
 import builtins
 import contextlib
+import inspect
 from collections.abc import AsyncIterator, Callable, Mapping
 from typing import Any, TypeVar, overload
 
 import msgspec
 
 from netctl.api.codec import Json, dump
+from netctl.api.conditions import one_transition
 from netctl.api.kinds import kind_of, read_meta
-from netctl.api.patch import merge as patches
+from netctl.api.patch.edit import Edit, Patch
+from netctl.base.backoff import Backoff
 from netctl.base.errors import ConfigError
+from netctl.client import lists
 from netctl.client.core import Ref
-from netctl.client.errors import Conflict, NotFound
+from netctl.client.deletes import proves_gone
+from netctl.client.errors import ApiError, Conflict, Invalid, NotFound
 from netctl.client.reads import Reads
 from netctl.client.targets import Target, version_read
 
@@ -20,6 +25,9 @@ T = TypeVar("T")
 _Patch = Mapping[str, Any] | list[Json]
 
 _MERGE_PATCH = "application/merge-patch+json"
+_JSON_PATCH = "application/json-patch+json"
+_MODIFY_ATTEMPTS = 5
+_BETWEEN_ATTEMPTS = Backoff(0.010, 0.010, jitter=0.1)
 
 
 class Edits(Reads):
@@ -47,7 +55,7 @@ class Edits(Reads):
         target: Target[T] = await self._target(obj, status)
         media = "application/strategic-merge-patch+json" if strategic else _MERGE_PATCH
         if isinstance(patch, builtins.list):
-            media = "application/json-patch+json"
+            media = _JSON_PATCH
         return await self._store(target, "PATCH", target.path(status=status), dump(patch), media)
 
     @contextlib.asynccontextmanager
@@ -59,25 +67,28 @@ class Edits(Reads):
         otherwise `obj` ends up as the server stored it, ready for the next edit. After any
         failure it is as it was before the block.
         """
-        kind, before = kind_of(obj), dump(obj)
+        edit = Edit(obj)
         try:
-            yield obj
-            after = dump(obj)
-            if status and after | {"status": None} != before | {"status": None}:
-                raise ConfigError(f"an edit of a {kind.name}'s status can change nothing else")
-            fresh = await self._save(obj, before, after, None, status)
+            with one_transition():
+                yield obj
+            fresh = await self._save(edit, status)
         except BaseException:
-            kind.overwrite(obj, kind.decode(msgspec.json.encode(before)))
+            edit.undo()
             raise
         if fresh is not None:
-            kind.overwrite(obj, fresh)
+            edit.kind.overwrite(obj, fresh)
 
     async def update(self, obj: T, *, status: bool = False) -> T:
-        """Store an object that you read and changed. Like `edit`, at the cost of one more read."""
+        """Store an object that you read and changed. Like `edit`, at the cost of one more read.
+
+        With `status`, changes to anything but the status are ignored.
+        """
         target = await self._target(obj)
         raw = await self._read_unchanged(target)
-        current = target.kind.decode(raw)
-        return await self._save(obj, dump(current), dump(obj), raw, status) or current
+        patch = Edit(obj, raw).patch_for(raw)
+        if status:
+            patch = {"status": patch["status"]} if "status" in patch else {}
+        return await self._send_patch(obj, patch, status) or target.kind.decode(raw)
 
     @overload
     async def modify(
@@ -90,22 +101,17 @@ class Edits(Reads):
     async def modify(
         self, obj: T | Ref[T], change: Callable[[T], object], *, status: bool = False
     ) -> T:
-        """Read afresh, call `change` on the object and store it; on a conflict, up to 5 times."""
-        import tenacity
+        """Read afresh, call `change` on the object and store it; on a conflict, up to 5 times.
 
+        `change` changes its argument in place, and may be async. If `obj` has been deleted, this
+        raises `NotFound`, even if another object now has its name.
+        """
         target: Target[T] = await self._target(obj)
-        async for attempt in tenacity.AsyncRetrying(
-            retry=tenacity.retry_if_exception_type(Conflict),
-            stop=tenacity.stop_after_attempt(5),
-            wait=tenacity.wait_random(0.010, 0.011),
-            sleep=self._clock.sleep,
-            reraise=True,
-        ):
-            with attempt:
-                fresh = await self.get(target.kind, target.meta.name, target.meta.namespace)
-                async with self.edit(fresh, status=status):
-                    change(fresh)
-        return fresh
+        for failures in range(_MODIFY_ATTEMPTS - 1):
+            with contextlib.suppress(Conflict):
+                return await self._modify_once(target, change, status)
+            await self._clock.sleep(_BETWEEN_ATTEMPTS.delay(failures))
+        return await self._modify_once(target, change, status)
 
     async def add_finalizer(self, obj: object, name: str) -> None:
         """Store a finalizer, unless it is there, and refresh `obj`. Conditional, like `edit`."""
@@ -117,49 +123,84 @@ class Edits(Reads):
         """Remove a finalizer, if it is there, and refresh `obj`. Conditional, like `edit`."""
         finalizers = kind_of(obj).meta(obj).finalizers
         if name in finalizers:
-            with contextlib.suppress(NotFound):
+            try:
                 await self._set_finalizers(obj, [other for other in finalizers if other != name])
+            except ApiError as error:
+                if not proves_gone(error, await self._target(obj)):
+                    raise
 
-    async def _save(
-        self, obj: T, before: Json, after: Json, raw: bytes | None, status: bool
-    ) -> T | None:
-        kind = kind_of(obj)
-        if status:
-            before, after = ({"status": view.get("status") or {}} for view in (before, after))
-        patch = patches.merge_patch(before, after)
-        if not patch:
-            return None
-        target = await self._target(obj, "status" in patch)
-        if "status" in patch and not status and target.resource.has_status:
-            raise ConfigError(
-                f"the server would ignore this change to the status of a {kind.name}: "
-                "make it with ctx.status(obj), or pass status=True"
-            )
-        # Even a dict may be partial, if a cache's transform has trimmed it.
-        if patches.replaces_objects(before, patch) or patches.moves_objects(before, after):
-            raw = raw or await self._read_unchanged(target)
-            if not patches.lines_up(before, dump(kind.decode(raw)), patch):
-                raise ConfigError(
-                    f"a list in this copy of {kind.name} {target.meta.key} was trimmed or changed "
-                    "before the edit, so storing it would lose data: use `modify`"
-                )
-            whole = msgspec.json.decode(raw)
-            patch = patches.merge_patch(whole, patches.carry_over(whole, before, after))
-        return await self._patch_unchanged(target, patch, status)
+    async def _modify_once(
+        self, target: Target[T], change: Callable[[T], object], status: bool
+    ) -> T:
+        raw = await self._read(target, lists.accept(target.kind))
+        if target.meta.uid and read_meta(raw).uid != target.meta.uid:
+            name = f"{target.kind.name} {target.meta.key}"
+            gone = NotFound(404, "NotFound", f"{name} was deleted, and another has taken its name")
+            gone.plural, gone.name = target.resource.plural, target.meta.name
+            raise gone
+        edit = Edit(target.kind.decode(raw))
+        with one_transition():
+            if inspect.isawaitable(outcome := change(edit.obj)):
+                await outcome
+        return await self._send_patch(edit.obj, edit.patch_for(raw), status) or edit.obj
 
-    async def _set_finalizers(self, obj: T, finalizers: builtins.list[str]) -> None:
-        target = await self._target(obj)
-        patch = {"metadata": {"finalizers": finalizers}}
-        target.kind.overwrite(obj, await self._patch_unchanged(target, patch, False))
+    async def _save(self, edit: Edit[T], status: bool) -> T | None:
+        """Store an edit, reading the object first only if the patch cannot be made without."""
+        if (patch := edit.patch()) is not None:
+            try:
+                return await self._send_patch(edit.obj, patch, status)
+            except Invalid as error:
+                # A JSON patch whose test or path fails is refused without naming any field.
+                if error.causes or isinstance(patch, dict):
+                    raise
+        raw = await self._read_unchanged(await self._target(edit.obj))
+        return await self._send_patch(edit.obj, edit.patch_for(raw), status)
+
+    async def _set_finalizers(self, obj: object, finalizers: builtins.list[str]) -> None:
+        fresh = await self._send_patch(obj, {"metadata": {"finalizers": finalizers}}, False)
+        kind_of(obj).overwrite(obj, fresh)
 
     async def _read_unchanged(self, target: Target[T]) -> bytes:
-        raw = await self.transport.request("GET", target.path())
-        if read_meta(raw).resource_version != version_read(target):
+        version = version_read(target)
+        raw = await self._read(target, lists.accept(target.kind))
+        if read_meta(raw).resource_version != version:
             message = f"{target.kind.name} {target.meta.key} has changed since it was read"
             raise Conflict(409, "Conflict", message)
         return raw
 
-    async def _patch_unchanged(self, target: Target[T], patch: Json, status: bool) -> T:
-        conditions = {"resourceVersion": version_read(target), "uid": target.meta.uid}
-        patch["metadata"] = patch.get("metadata", {}) | conditions
-        return await self._store(target, "PATCH", target.path(status=status), patch, _MERGE_PATCH)
+    async def _send_patch(self, obj: T, patch: Patch, status: bool) -> T | None:
+        """Send a patch on condition that the object is as it was read; None if it is empty."""
+        if isinstance(patch, dict):
+            if patch.get("status") == {}:  # only made so that it could be edited
+                del patch["status"]
+            changed = set(patch)
+        else:
+            changed = {step["path"].split("/")[1] for step in patch}
+        if not changed:
+            return None
+        if status and changed != {"status"}:
+            raise ConfigError(f"an edit of a {kind_of(obj).name}'s status can change nothing else")
+        target = await self._target(obj, "status" in changed)
+        if "status" in changed and not status and target.resource.has_status:
+            raise ConfigError(
+                f"the server would ignore this change to the status of a {target.kind.name}: "
+                "make it with ctx.status(obj), or pass status=True"
+            )
+        body, media = _conditional(patch, version_read(target), target.meta.uid)
+        fresh = await self._store(target, "PATCH", target.path(status=status), body, media)
+        if self._dry_run:
+            target.kind.remember(fresh, None)  # the server holds something else
+        return fresh
+
+
+def _conditional(patch: Patch, version: str, uid: str) -> tuple[object, str]:
+    """Return the body and media type of a patch that fails on any other version or object."""
+    conditions = {"resourceVersion": version} | ({"uid": uid} if uid else {})
+    if isinstance(patch, dict):
+        return patch | {"metadata": (patch.get("metadata") or {}) | conditions}, _MERGE_PATCH
+    steps = [{"op": "replace", "path": f"/metadata/{k}", "value": v} for k, v in conditions.items()]
+    # A test compares strings byte by byte, so they must be escaped as Go escapes them.
+    body = msgspec.json.encode(patch + steps)
+    for character in "<>&\u2028\u2029":
+        body = body.replace(character.encode(), b"\\u%04x" % ord(character))
+    return msgspec.Raw(body), _JSON_PATCH

@@ -39,7 +39,7 @@ def test_reading_is_as_tolerant_as_go():
     thing = read(hostNames=None, tags={"a": None}, colour="teal", mode="auto", count=-1, new=1)
     assert thing.spec == Spec(host_names=[], tags={"a": []}, colour="teal", mode="auto", count=-1)
     things = as_kind(Thing)
-    assert things.unpack(things.pack(thing, None), "") == thing
+    assert things.unpack(things.pack(thing, b""), "") == thing
 
 
 def test_a_kubernetes_model_reads_nulls_new_values_and_new_fields():
@@ -63,9 +63,19 @@ def test_a_misfit_names_the_field_and_not_its_value(model, value, message):
     assert "s3cret" not in str(caught.value)
 
 
-def test_only_none_and_empty_defaults_are_left_unsent():
-    assert dump(Spec(host_names=[])) == {"hostNames": [], "mode": "on", "count": 0}
-    assert dump(Spec(host_names=[], surge=0))["surge"] == 0
+@pytest.mark.parametrize(
+    ("spec", "sent"),
+    [
+        pytest.param(Spec(host_names=[]), {}, id="zero-defaults-are-left-to-the-server"),
+        pytest.param(Spec(host_names=[], count=0), {"count": 0}, id="given-zero"),
+        pytest.param(Spec(host_names=[], tags={}), {"tags": {}}, id="given-empty"),
+        pytest.param(Spec(host_names=[], surge=0), {"surge": 0}, id="zero-is-not-empty"),
+        pytest.param(Spec(host_names=[], colour=None), {}, id="none"),
+        pytest.param(read(hostNames=[], count=0).spec, {"count": 0}, id="read-zero"),
+    ],
+)
+def test_what_is_sent_of_a_part(spec, sent):
+    assert dump(spec) == {"hostNames": [], "mode": "on"} | sent
 
 
 @pytest.mark.parametrize(

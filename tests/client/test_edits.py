@@ -24,20 +24,13 @@ def resize(spec):
     spec.parts[2].size = None
 
 
-def rebuild(spec):
-    spec.parts = [Part(name=part.name, size=2) for part in spec.parts]
-
-
 EDITS = {
     "field-in-a-list": (resize, {"parts": [A, B, {"name": "b", "hidden": "3"}]}),
     "rename": (rename, {"parts": [A | {"name": "z"}, B, TWIN]}),
     "remove": (lambda spec: spec.parts.pop(0), {"parts": [B, TWIN]}),
     "insert": (lambda s: s.parts.insert(0, Part(name="n")), {"parts": [{"name": "n"}, A, B, TWIN]}),
     "rotate": (lambda spec: spec.parts.append(spec.parts.pop(0)), {"parts": [B, TWIN, A]}),
-    "rebuild": (rebuild, {"parts": [part | {"size": 2} for part in (A, B, TWIN)]}),
-}
-# These need to know which object went where, as `edit` does and `update` cannot.
-MOVES = {
+    "replace": (lambda s: setattr(s, "parts", [Part(name="n")]), {"parts": [{"name": "n"}]}),
     "reverse": (lambda spec: spec.parts.reverse(), {"parts": [TWIN, B, A]}),
     "remove-a-twin": (lambda spec: spec.parts.pop(1), {"parts": [A, TWIN]}),
     "other-list": (lambda s: s.spares.append(s.parts.pop()), {"parts": [A, B], "spares": [TWIN]}),
@@ -53,7 +46,7 @@ async def obj(client, namespace):
 
 @pytest.mark.parametrize("verb", ["modify", "update"])
 async def test_undeclared_fields_survive(client, namespace, verb):
-    for name, (change, expected) in (EDITS | MOVES if verb == "modify" else EDITS).items():
+    for name, (change, expected) in EDITS.items():
         await client.create(gizmo(namespace, name, **SPEC))
         obj = await client.get(Gizmo, name, namespace)
         if verb == "modify":

@@ -3,30 +3,60 @@
 from collections.abc import Iterator
 from typing import Any
 
-from netctl.api.codec import Json
+from netctl.api.codec import Json, dump
+from netctl.api.patch.changes import Spliced
+from netctl.api.patch.views import Path, same
 
 
-def json_patch(before: Any, after: Any, path: str = "") -> Iterator[Json]:
-    """Yield the steps from `before` to `after`, in linear time. They are not always the fewest."""
+def json_patch(before: Any, after: Any, path: Path = ()) -> Iterator[Json]:
+    """Yield the steps from `before` to `after`. They are not always the fewest."""
+    if not isinstance(after, Spliced) and before is after:
+        return
     if isinstance(before, dict) and isinstance(after, dict):
         for key in before:
             if key not in after:
-                yield {"op": "remove", "path": _member(path, key)}
+                yield {"op": "remove", "path": pointer((*path, key))}
         for key, value in after.items():
-            if key in before:
-                yield from json_patch(before[key], value, _member(path, key))
-            else:
-                yield {"op": "add", "path": _member(path, key), "value": value}
+            if key not in before:
+                yield _put("add", (*path, key), value)
+            elif isinstance(value, Spliced) or not same(before[key], value):
+                yield from json_patch(before[key], value, (*path, key))
     elif isinstance(before, list) and isinstance(after, list):
-        for index, (old, new) in enumerate(zip(before, after, strict=False)):
-            yield from json_patch(old, new, f"{path}/{index}")
-        for index in reversed(range(len(after), len(before))):
-            yield {"op": "remove", "path": f"{path}/{index}"}
-        for index in range(len(before), len(after)):
-            yield {"op": "add", "path": f"{path}/{index}", "value": after[index]}
-    elif before != after or isinstance(before, bool) != isinstance(after, bool):
-        yield {"op": "replace", "path": path, "value": after}
+        yield from _list_patch(before, after, path)
+    elif not same(before, dump(after)):
+        yield _put("replace", path, after)
 
 
-def _member(path: str, key: object) -> str:
-    return f"{path}/{str(key).replace('~', '~0').replace('/', '~1')}"
+def pointer(path: Path) -> str:
+    """Spell a path as a JSON pointer."""
+    return "".join(f"/{str(step).replace('~', '~0').replace('/', '~1')}" for step in path)
+
+
+def _list_patch(before: list[Any], after: list[Any], path: Path) -> Iterator[Json]:
+    origins = after.origins if isinstance(after, Spliced) else _by_position(before, after)
+    kept = [index for index in origins if index is not None]
+    if not kept or kept != sorted(set(kept)):
+        yield _put("replace", path, after)
+        return
+    for index in sorted(set(range(len(before))).difference(kept), reverse=True):
+        yield {"op": "remove", "path": pointer((*path, index))}
+    for position, (origin, item) in enumerate(zip(origins, after, strict=True)):
+        if origin is None:
+            yield _put("add", (*path, position), item)
+        elif before[origin] is not item and (
+            isinstance(after, Spliced) or not same(before[origin], item)
+        ):
+            yield from json_patch(before[origin], item, (*path, position))
+
+
+def _by_position(before: list[Any], after: list[Any]) -> list[int | None]:
+    """Pair the items of two lists from both ends, so that one insertion or removal is one step."""
+    common, tail = min(len(before), len(after)), 0
+    while len(before) != len(after) and tail < common and before[-1 - tail] == after[-1 - tail]:
+        tail += 1
+    added: list[int | None] = [None] * (len(after) - common)
+    return [*range(common - tail), *added, *range(len(before) - tail, len(before))]
+
+
+def _put(operation: str, path: Path, value: Any) -> Json:
+    return {"op": operation, "path": pointer(path), "value": dump(value)}

@@ -1,0 +1,249 @@
+"""Carry what an author changed in an object over to the JSON that the server holds.
+
+Three things meet here: `before`, the view of what the author was shown; the live object, as the
+author left it; and `stored`, which may hold more than was shown. Whatever the author left alone
+is taken from `stored` untouched. A part is followed by its identity wherever it went.
+"""
+
+import functools
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from netctl.api.codec import Json, dump
+from netctl.api.codec.dumping import (
+    SCALARS,
+    assigned_since,
+    dump_leaf,
+    members_of,
+    only_defaulted,
+)
+from netctl.api.patch.views import DictView, ListView, Path, at, same, source, view
+from netctl.api.tracking import GIVEN, notes_of
+
+# The fields by which Kubernetes tells the items of its lists apart, most telling first.
+_MERGE_KEYS = ("uid", "mountPath", "name", "type", "key", "containerPort", "port", "ip")
+_SAME: Any = object()
+#: The path of whatever is inside a new item, which leads nowhere in the stored object.
+_NEW: Path = (-1,)
+
+
+class Spliced(list[Any]):
+    """A changed list. `origins` gives each item's position in the stored one, or None."""
+
+    __slots__ = ("origins",)
+    origins: list[int | None]
+
+
+class Changes:
+    """One edit, made on `stored`. `result` shares all that is unchanged with it.
+
+    `since` is the tick at which the edit began. `live` says that `before` is a view of this very
+    object, and not of a twin. `trimmed` says that even a dict may hide fields.
+    """
+
+    def __init__(
+        self, before: Json, obj: object, stored: Json, *, since: int, live: bool, trimmed: bool
+    ) -> None:
+        self.before, self.stored = before, stored
+        self._since, self._live, self._trimmed = since, live, trimmed
+        #: The lists that changed, and the parts that were taken from another place.
+        self.relied_on: list[Path] = []
+        #: The maps and lists that were removed or overwritten whole.
+        self.dropped: list[Path] = []
+        #: Items that are gone, but of which an item of unknown origin may be a changed copy.
+        self.doubtful: list[Path] = []
+        #: Whether a part changed places, which only a patch made from all its fields can say.
+        self.moved = False
+        result = self._members(obj, members_of(obj) or {}, before, stored, ())
+        self.result: Json = stored if result is _SAME else result
+
+    def _value(self, new: Any, old: Any, stored: Any, path: Path) -> Any:
+        """Return what to store for `new`, or `_SAME` if it is `old` and unchanged."""
+        if isinstance(new, dict | list) and not self._trimmed and same(new, old):
+            return _SAME
+        if isinstance(new, list | tuple):
+            return self._items(new, old, stored, path)
+        if type(new) not in SCALARS:
+            if (members := members_of(new)) is not None:
+                return self._members(new, members, old, stored, path)
+            new = dump_leaf(new)
+        if new == old and isinstance(new, bool) == isinstance(old, bool):
+            return _SAME
+        if isinstance(old, dict | list):
+            self.dropped.append(path)
+        return new
+
+    def _members(self, part: Any, members: Json, old: Any, stored: Any, path: Path) -> Any:
+        is_new = not isinstance(old, dict)
+        if is_new and isinstance(old, list):
+            self.dropped.append(path)
+        notes, replaces = notes_of(part), source(old) is not part
+        if notes and replaces and notes.lineage and not is_new:
+            replaces = self._home(part) != path
+        assigned = assigned_since(part, GIVEN if replaces else self._since) if notes else ()
+        defaulted: set[str] = set()
+        if isinstance(part, msgspec.Struct) and (is_new or (replaces and notes and notes.built)):
+            defaulted = only_defaulted(part)
+        old, stored = {} if is_new else old, stored if isinstance(stored, dict) else {}
+
+        changed: Json = {}
+        for key, new in members.items():
+            was = old.get(key)
+            if type(new) is str and new == was:
+                change = _SAME
+            elif is_new and key in defaulted:
+                continue
+            else:
+                change = self._member(new, was, stored.get(key), (*path, key))
+            if change is not _SAME:
+                changed[key] = None if key in defaulted else change
+            elif key in assigned and stored.get(key) is None:
+                changed[key] = dump(new)  # it was shown as a default, and is now meant
+        for key in old.keys() - members.keys():
+            if self._value(None, old[key], None, (*path, key)) is not _SAME:
+                changed[key] = None
+        if not (changed or is_new):
+            return _SAME
+        result = stored | changed
+        for key, change in changed.items():
+            if change is None:
+                del result[key]
+        if is_new and isinstance(part, dict):
+            result |= {key: None for key, new in members.items() if new is None}
+        return result
+
+    def _member(self, new: Any, old: Any, stored: Any, path: Path) -> Any:
+        """Do `_value` for a field, into which a model may have been moved from elsewhere."""
+        is_model = isinstance(new, msgspec.Struct) or hasattr(new, "__pydantic_fields_set__")
+        if is_model and source(old) is not new and (home := self._home(new)) not in (None, path):
+            assert home is not None
+            if isinstance(old, dict | list):
+                self.dropped.append(path)
+            return self._moved(new, home)
+        return self._value(new, old, stored, path)
+
+    def _moved(self, part: Any, home: Path) -> Any:
+        self.moved = True
+        self.relied_on.append(home)
+        old, stored = at(self.before, home), at(self.stored, home)
+        change = self._value(part, old, stored, home)
+        return change if change is not _SAME else dump(part) if stored is None else stored
+
+    def _items(self, items: Sequence[Any], old: Any, stored: Any, path: Path) -> Any:
+        is_new = not isinstance(old, list)
+        if is_new and isinstance(old, dict):
+            self.dropped.append(path)
+        old = [] if is_new else old
+        # If the lengths differ, the list is a default, or the check of `relied_on` will fail.
+        aligned = isinstance(stored, list) and len(stored) == len(old)
+        stored = stored if aligned else old
+        result, untouched = Spliced(), not is_new and len(items) == len(old)
+        result.origins = []
+        for position, origin in enumerate(self._origins(items, old, path)):
+            item, index = items[position], None
+            if isinstance(origin, int):
+                index = origin
+                change = self._value(item, old[index], stored[index], (*path, index))
+                untouched = untouched and change is _SAME and index == position
+                result.append(stored[index] if change is _SAME else change)
+            elif origin is None:
+                untouched = False
+                result.append(None if item is None else self._value(item, None, None, _NEW))
+            else:
+                untouched = False
+                result.append(self._moved(item, origin))
+            result.origins.append(index if aligned else None)
+        if untouched:
+            return _SAME
+        self.relied_on.append(path)
+        kept = [i for i in result.origins if i is not None and isinstance(old[i], dict | list)]
+        self.moved = self.moved or kept != sorted(set(kept))
+        return result
+
+    def _origins(self, items: Sequence[Any], old: list[Any], path: Path) -> list[int | Path | None]:
+        """Say where each item is from: a position in this list, another place, or nowhere."""
+        origins: list[int | Path | None] = []
+        for position, item in enumerate(items):
+            if type(item) in SCALARS:
+                origins.append(None)
+            elif position < len(old) and source(old[position]) is item:
+                origins.append(position)
+            elif (home := self._home(item)) and home[:-1] == path:
+                origins.append(int(home[-1]))
+            else:
+                origins.append(home or None)
+        if None in origins:
+            self._match_by_value(items, old, origins, path)
+        return origins
+
+    def _match_by_value(
+        self, items: Sequence[Any], old: list[Any], origins: list[int | Path | None], path: Path
+    ) -> None:
+        """Find the origins of items that are not the very objects that were read."""
+        free = dict.fromkeys(sorted(set(range(len(old))).difference(origins)))
+        if not free:
+            return
+        views = {j: view(items[j]) for j, origin in enumerate(origins) if origin is None}
+        # Conditions are told apart by their type, and `set_condition` replaces them.
+        mark = _merge_key if path[-1] == "conditions" else _canonical
+        equal: dict[object, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
+        for i in free:
+            equal[mark(old[i]) or _canonical(old[i])][0].append(i)
+        for j, seen in views.items():
+            equal[mark(seen) or _canonical(seen)][1].append(j)
+        for olds, news in equal.values():
+            if len(olds) == len(news):  # otherwise nothing says which of the twins are left
+                for i, j in zip(olds, news, strict=True):
+                    if i == j or _merge_key(old[i]) or not _is_built(items[j]):
+                        origins[j] = i
+                        del free[i], views[j]
+
+        # What remains is new, and inherits nothing. But it might be meant as a changed form of an
+        # item that is gone, if it has that one's key or if it may be a copy.
+        keys, any_item = set(), False
+        for j, seen in views.items():
+            key = _merge_key(seen)
+            keys.add(key)
+            surely_new = _is_built(items[j]) or (
+                self._live and key and not isinstance(items[j], msgspec.Struct)
+            )
+            any_item = any_item or (isinstance(seen, dict | list) and not surely_new)
+        keys.discard(None)
+        self.doubtful += [(*path, i) for i in free if any_item or _merge_key(old[i]) in keys]
+
+    def _home(self, part: object) -> Path | None:
+        """Return where a part was, or the part that it is a copy of."""
+        notes = notes_of(part)
+        home = self._homes.get(id(part))
+        return self._homes.get(id(notes.lineage)) if home is None and notes else home
+
+    @functools.cached_property
+    def _homes(self) -> dict[int, Path]:
+        homes: dict[int, Path] = {}
+        waiting: list[tuple[Any, Path]] = [(self.before, ())]
+        while waiting:
+            seen, path = waiting.pop()
+            homes[id(source(seen))] = path
+            if (notes := notes_of(source(seen))) and notes.lineage:
+                homes[id(notes.lineage)] = path
+            children = seen.items() if isinstance(seen, dict) else enumerate(seen)
+            waiting += [(v, (*path, k)) for k, v in children if isinstance(v, DictView | ListView)]
+        homes.pop(id(None), None)
+        return homes
+
+
+def _is_built(item: object) -> bool:
+    return bool((notes := notes_of(item)) and notes.built)
+
+
+def _canonical(value: Any) -> bytes:
+    return msgspec.json.encode(value, order="sorted")
+
+
+def _merge_key(item: Any) -> tuple[str, str] | None:
+    if not isinstance(item, dict):
+        return None
+    return next(((key, str(item[key])) for key in _MERGE_KEYS if item.get(key)), None)

@@ -1,0 +1,206 @@
+"""The write pipeline: from what an author changed in an object, to the patch that stores it."""
+
+from collections.abc import Callable
+from typing import Any, Generic, TypeAlias, TypeVar
+
+import msgspec
+
+from netctl.api.codec import DecodeError, Json, dump
+from netctl.api.kinds import Kind, Trimmed, kind_of, read_meta
+from netctl.api.model import ObjectMeta, Resource
+from netctl.api.patch.changes import Changes
+from netctl.api.patch.jsonpatch import json_patch, pointer
+from netctl.api.patch.merge import merge_patch
+from netctl.api.patch.views import Path, at, has_more, lines_up, trace, view
+from netctl.api.tracking import GIVEN, tick
+from netctl.base.errors import ConfigError
+from netctl.base.text import printable
+
+T = TypeVar("T")
+#: A merge patch or a JSON patch. Either is empty if there is nothing to store.
+Patch: TypeAlias = Json | list[Json]
+
+_MOST_STEPS = 5000  # the API server refuses a JSON patch of more than 10,000
+# Without these, a controller would lose track of an object, or of its own finalizer.
+_NEVER_TRIMMED = ("name", "namespace", "uid", "resourceVersion", "deletionTimestamp", "finalizers")
+
+_decode = msgspec.json.Decoder().decode
+
+
+class Edit(Generic[T]):
+    """The changes made to an object since this was made or, given `raw`, since it was read.
+
+    `raw` is the server's JSON of the version that was read.
+    """
+
+    def __init__(self, obj: T, raw: bytes | None = None) -> None:
+        self.obj, self.kind = obj, kind_of(obj)
+        self._read_from = self.kind.read_from(obj)
+        self._trimmed = isinstance(self._read_from, Trimmed)
+        self._live = raw is None
+        self._version = self.kind.meta(obj).resource_version if isinstance(obj, Resource) else ""
+        if raw is None:
+            self._before, self._since = view(obj), tick()
+        else:
+            self._before, self._since = self._as_read(raw), GIVEN + 1
+
+    def patch(self) -> Patch | None:
+        """Return the patch, if it can be made without the server's JSON.
+
+        A JSON patch may begin with tests. If the server cannot apply it, use `patch_for`.
+        """
+        own = isinstance(self.obj, Resource)
+        # What is known to be stored: a dict or `kubernetes` model fills in no defaults.
+        known = _decode(self._read_from or b"{}") if own else self._before
+        changes = self._changes(known)
+        if changes.result is known:
+            return {}
+        lists = [path for path in changes.relied_on if _holds_parts(at(self._before, path))]
+        if (
+            changes.moved
+            or (self._trimmed and (changes.relied_on or changes.dropped))
+            or (own and (changes.doubtful or not self._read_from))
+        ):
+            return None
+        if not lists:
+            return merge_patch(known, changes.result)
+        # A merge patch replaces a list whole, with any fields of its items that were not seen.
+        steps = list(json_patch(known, changes.result))
+        if own:
+            self._require_seen(changes, self._as_read(None))
+        elif merge_patch(known, changes.result):
+            outermost = dict.fromkeys(_outermost_list(path) for path in lists)
+            steps[:0] = [
+                {"op": "test", "path": pointer(p), "value": at(known, p)} for p in outermost
+            ]
+        else:
+            return {}
+        return steps if len(steps) <= _MOST_STEPS else None
+
+    def patch_for(self, raw: bytes) -> Json:
+        """Return the merge patch for the server's JSON, or raise `ConfigError` if it is unsafe."""
+        changes = self._checked_changes(raw)
+        return merge_patch(changes.stored, changes.result)
+
+    def steps_for(self, raw: bytes) -> list[Json]:
+        """Do `patch_for`, but give a JSON patch."""
+        changes = self._checked_changes(raw)
+        return list(json_patch(changes.stored, changes.result))
+
+    def undo(self) -> None:
+        """Put the object back as it was when this was made."""
+        restored = self.kind.decode(msgspec.json.encode(self._before))
+        self.kind.remember(restored, self._read_from)
+        self.kind.overwrite(self.obj, restored)
+
+    def _changes(self, stored: Json) -> Changes:
+        return Changes(
+            self._before,
+            self.obj,
+            stored,
+            since=self._since,
+            live=self._live,
+            trimmed=self._trimmed,
+        )
+
+    def _checked_changes(self, raw: bytes) -> Changes:
+        changes = self._changes(_decode(raw))
+        if changes.relied_on or changes.dropped:
+            whole = view(self.kind.decode(raw)) if self._trimmed else self._as_read(raw)
+            self._require_seen(changes, whole)
+        for path in changes.doubtful:
+            if has_more(at(changes.stored, path), at(self._before, path)):
+                raise self._refusal(
+                    path,
+                    "has fields that this copy does not show, and was replaced by an item that "
+                    "may or may not be meant to keep them: change the item in place, inside "
+                    "`edit` or `modify`, or remove it in one write and add the new one in the next",
+                )
+        return changes
+
+    def _as_read(self, raw: bytes | None) -> Json:
+        """Return a view of the object as it was read. Your own model can do without `raw`."""
+        if self._read_from and (self._trimmed or raw is None):
+            seen: Json = view(self.kind.unpack(self._read_from, self._version))
+        else:
+            seen = view(self.kind.decode(raw or b""))
+        if getattr(self.obj, "__read_from__", None):
+            trace(seen, self.obj)
+        return seen
+
+    def _require_seen(self, changes: Changes, whole: Json) -> None:
+        """Refuse an edit that would lose, or misplace, what its author was not shown."""
+        places = {path[:n] for path in changes.relied_on for n in range(1, len(path) + 1)}
+        unsafe = [
+            path
+            for path in places
+            if any(isinstance(at(side, path), list) for side in (self._before, whole))
+            and not lines_up(at(self._before, path), at(whole, path))
+        ]
+        unsafe += [p for p in changes.dropped if has_more(at(whole, p), at(self._before, p))]
+        if unsafe:
+            raise self._refusal(
+                min(unsafe, key=len),
+                "was trimmed or changed before the edit, so storing it would lose data: "
+                "use `modify`",
+            )
+
+    def _refusal(self, path: Path, problem: str) -> ConfigError:
+        where = "".join(f"[{s}]" if isinstance(s, int) else f".{s}" for s in path).lstrip(".")
+        key = self.kind.meta(self.obj).key
+        return ConfigError(printable(f"{where} of {self.kind.name} {key} {problem}"))
+
+
+def mutation(kind: Kind[T], raw: bytes, obj: T) -> Callable[[], list[Json]]:
+    """Start watching `obj`, just decoded from `raw`. The result gives the JSON patch so far."""
+    if isinstance(obj, dict):  # it hides nothing, so comparing is enough
+        return lambda: list(json_patch(kind.decode(raw), obj))
+    edit = Edit(obj)
+    return lambda: edit.steps_for(raw)
+
+
+def dump_object(obj: object) -> Json:
+    """Dump a whole object to create or apply it.
+
+    Unlike `dump`, it leaves out the defaults that a model filled in when it was read, and keeps
+    the empty values that it read.
+    """
+    data = getattr(obj, "__read_from__", None)
+    if not (data and isinstance(obj, Resource)):
+        body: Json = dump(obj)
+        return body
+    before = view(kind_of(obj).unpack(data, ""))
+    trace(before, obj)
+    changes = Changes(before, obj, _decode(data), since=GIVEN + 1, live=False, trimmed=False)
+    return dump(changes.result)  # type: ignore[no-any-return]
+
+
+def trim(
+    kind: Kind[T], raw: bytes | msgspec.Raw, transform: Callable[[T], T]
+) -> tuple[ObjectMeta, bytes]:
+    """Run a cache's transform. Return the object's true metadata, and the bytes for `unpack`."""
+    meta, obj = read_meta(raw), kind.decode(raw)
+    own = isinstance(obj, Resource)
+    before, since = view(obj) if own else {}, tick()
+    declared = kind.read_from(obj)
+    if (obj := transform(obj)) is None:
+        raise DecodeError("the transform returned None, not the object")
+    if declared:
+        # As an edit, so that the result still tells an absent field from one with its default.
+        body = Changes(before, obj, _decode(declared), since=since, live=True, trimmed=False).result
+    else:
+        body = obj if isinstance(obj, dict) else dump(obj)
+    true = dump(meta)
+    metadata = {k: v for k, v in (body.get("metadata") or {}).items() if k not in _NEVER_TRIMMED}
+    metadata |= {key: true[key] for key in _NEVER_TRIMMED if key in true}
+    if own:
+        metadata.pop("resourceVersion", None)
+    return meta, Trimmed(msgspec.json.encode(body | {"metadata": metadata}, enc_hook=dump))
+
+
+def _holds_parts(value: Any) -> bool:
+    return isinstance(value, list) and any(isinstance(item, dict | list) for item in value)
+
+
+def _outermost_list(path: Path) -> Path:
+    return next((path[:n] for n, step in enumerate(path) if isinstance(step, int)), path)
