@@ -13,9 +13,9 @@ import time
 import urllib.request
 
 from hack.bench.harness import NETCTL, Subject
+from netctl.cli.dev.validators import install_stand_ins
 from netctl.testing import ControlPlane
 from netctl.testing.controlplane.process import LOOPBACK, free_port
-from netctl.testing.webhooks import install_stand_ins
 from tests.support import admission as samples
 
 ADDRESSES = "/validate-ipam-cluster-x-k8s-io-v1beta2-ipaddress"

@@ -1,5 +1,6 @@
-"""Admission webhooks: validators and mutators, and the pieces that their rules are written with."""
+"""Validators, mutators and conversions, and the pieces that rules are written with."""
 
+from netctl.admission.conversion.migration import MigrationFailed, migrate_storage
 from netctl.admission.lookup import KnownObjects, Lookup, LookupFailed, LookupSkipped
 from netctl.admission.review import Refused, Review
 from netctl.admission.webhooks import Webhooks
@@ -16,6 +17,7 @@ __all__ = [
     "Lookup",
     "LookupFailed",
     "LookupSkipped",
+    "MigrationFailed",
     "Reason",
     "Refused",
     "Review",
@@ -23,4 +25,5 @@ __all__ = [
     "check_fields",
     "comparable",
     "decode",
+    "migrate_storage",
 ]

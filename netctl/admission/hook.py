@@ -42,13 +42,15 @@ class Hook(Generic[T]):
             raise ConfigError(f"cannot {self.verb} {self.kind.name}: {problem}")
         self.path = self.path or self._usual_path()
 
-    def registration(self, name: str, service: Json) -> Json:
+    def entry(self, name: str, service: Json) -> Json:
         """Return its entry in the webhook configuration of the program `name`."""
         selector = self.namespace_selector
         if (self.kind.group, self.kind.name) == ("", "Pod") and not selector:
-            # Else, with no replica left to ask, none could ever be started again.
-            own = {"key": "kubernetes.io/metadata.name", "operator": "NotIn"}
-            selector = {"matchExpressions": [own | {"values": [service["namespace"]]}]}
+            # While no replica answers, the hook refuses every Pod. Without these exceptions that
+            # would include its own replicas, and the DNS and network Pods that they need.
+            spared = sorted({"kube-system", service["namespace"]})
+            rule: Json = {"key": "kubernetes.io/metadata.name", "operator": "NotIn"}
+            selector = {"matchExpressions": [rule | {"values": spared}]}
         rule = {
             "apiGroups": [self.kind.group],
             "apiVersions": [self.kind.version],

@@ -24,7 +24,7 @@ _MAX_NAME = 253
 
 
 class Reads:
-    """Reads by name, of which only "it does not exist" and the object itself are answers."""
+    """Reads by name, which give the object, or None if it is proven absent, or else raise."""
 
     def __init__(self, manager: "Manager", informers: Mapping[Kind[Any], "Informer[Any]"]) -> None:
         self._manager, self._informers = manager, informers
@@ -34,13 +34,14 @@ class Reads:
         informer: Informer[T] | None = self._informers.get(kind)
         if informer is None:
             raise ConfigError(f"to read {kind.name} from a cache, declare reads=[{kind.name}]")
-        # Not filled yet, outside its namespaces or undecodable: the server knows best.
+        # The cache may be unfilled, lack this namespace, or hold an object that does not decode.
+        # In each case the caller goes on to ask the API server.
         with contextlib.suppress(NetctlError, ValueError):
             return informer.lister.get(name, namespace)
         return None
 
     async def fetch(self, kind: Kind[T], name: str, namespace: str, timeout: float) -> T | None:
-        """Ask the API server. A kind that it does not serve has no objects."""
+        """Ask the API server. A kind that it serves in no version has no objects."""
         from netctl.client.discovery import KindNotServed
 
         if not _could_exist(name) or (namespace and not _could_exist(namespace)):
@@ -48,8 +49,10 @@ class Reads:
         try:
             async with asyncio.timeout(timeout):
                 return await self._manager.client.find(kind, name, namespace)
-        except KindNotServed:
-            return None
+        except KindNotServed as error:
+            if not error.served_as:
+                return None
+            why = str(error)
         except TimeoutError:
             why = "the API server did not answer in time"
         except DecodeError as error:

@@ -1,7 +1,7 @@
 """The AdmissionReview as it travels, and the limits on one."""
 
 from itertools import accumulate
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
 
@@ -15,13 +15,24 @@ MAX_VALUES = 1_000_000
 
 Operation = Literal["CREATE", "UPDATE", "DELETE", "CONNECT"]
 
+Result = Literal["allowed", "refused", "error"]
+
 _NULL = msgspec.Raw(b"null")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{},'))
 _STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 
 
 class NotAReview(NetctlError):
-    """The body is no AdmissionReview, or is past a limit."""
+    """The body is no review, or is past a limit."""
+
+
+class Answer(NamedTuple):
+    """The body of a response, and what the metrics record about it."""
+
+    body: bytes
+    result: Result
+    #: Whether the author's function raised an unexpected exception.
+    crashed: bool = False
 
 
 class User(Model):

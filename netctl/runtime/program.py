@@ -23,8 +23,11 @@ class Server(Protocol):
     def serve(self, settings: Settings) -> contextlib.AbstractAsyncContextManager[object]:
         """Listen for the length of a block. The manager is not ready until it has been entered."""
 
-    def manifests(self, namespace: str) -> list[Json]:
+    def manifests(self, namespace: str, *, self_signed: bool = False) -> list[Json]:
         """Return the objects that register it, for a program deployed in `namespace`."""
+
+    def self_signed_grants(self, namespace: str) -> set[Grant]:
+        """Return the permissions that it needs to keep a certificate of its own."""
 
 
 class Shared(Generic[T]):
@@ -69,6 +72,8 @@ class Program:
     tasks: dict[Callable[[], Awaitable[None]], list[Informer[Any]]] = field(default_factory=dict)
     shared: list[Shared[Any]] = field(default_factory=list)
     servers: list[Server] = field(default_factory=list)
+    #: The group and name of each kind that the program's own webhook converts.
+    converted: set[tuple[str, str]] = field(default_factory=set)
     liveness: dict[str, Check] = field(default_factory=dict)
     readiness: dict[str, Check] = field(default_factory=dict)
     grants: set[Grant] = field(default_factory=set)

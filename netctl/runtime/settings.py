@@ -30,6 +30,8 @@ class Settings:
     health_address: str | None = None
     webhook_address: str = ":9443"
     webhook_cert_dir: Path | None = None
+    #: With no `webhook_cert_dir`, keep a certificate in a Secret and fill in each `caBundle`.
+    webhook_self_signed: bool = False
 
     #: How long running reconciles may go on after the signal to stop.
     shutdown_grace: float = 30

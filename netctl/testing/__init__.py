@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from netctl.testing.gce import GceEmulator
     from netctl.testing.managers import RunManager
     from netctl.testing.relay.server import FaultRelay
+    from netctl.testing.roundtrips import check_round_trips
     from netctl.testing.waiting import eventually
     from netctl.testing.webhooks import registered_webhooks
     from netctl.testing.workloads import Workloads
@@ -27,6 +28,7 @@ __all__ = [
     "RequestFailed",
     "RunManager",
     "Workloads",
+    "check_round_trips",
     "eventually",
     "registered_webhooks",
 ]
@@ -40,6 +42,7 @@ _MODULES = {
     "RequestFailed": "controlplane.errors",
     "RunManager": "managers",
     "Workloads": "workloads",
+    "check_round_trips": "roundtrips",
     "eventually": "waiting",
     "registered_webhooks": "webhooks",
 }

@@ -13,7 +13,7 @@ from netctl.base.errors import ConfigError
 from netctl.client.client import Client
 from netctl.client.config import load_config
 from netctl.runtime.manager import Manager
-from netctl.runtime.manifests import crds_for, roles
+from netctl.runtime.manifests import crds_of, roles
 from netctl.runtime.manifests.rbac import declared_grants, runtime_grants
 from netctl.runtime.settings import Settings
 from netctl.testing.controlplane.crds import written_by_others
@@ -22,12 +22,18 @@ from netctl.testing.controlplane.leftovers import Leftovers
 from netctl.testing.controlplane.plane import ControlPlane
 from netctl.testing.controlplane.rbac import install_rbac
 from netctl.testing.relay.server import FaultRelay
+from netctl.testing.webhooks import (
+    FIELD_MANAGER,
+    installed_conversion,
+    readable_unconverted,
+    registered_webhooks,
+    route_conversions,
+)
 
 COLLECTOR = "garbage-collector-controller"
 
 _NAMESPACE = "default"
 _START_TIMEOUT = 60
-_FIELD_MANAGER = "netctl-run-manager"
 _KEPT = (
     "a test installed the CRD {name}, which differs from the manager's model, and it was kept: "
     "pass replace_crds=True to replace it, or replace_crds=False to keep it without this warning"
@@ -42,6 +48,7 @@ class RunManager:
         self._plane, self._leftovers = control_plane, leftovers or Leftovers()
         self._collector = contextlib.ExitStack()
         self._running: dict[Manager, asyncio.Task[None]] = {}
+        self._webhooks: dict[Manager, contextlib.ExitStack] = {}
 
     async def __aenter__(self) -> Self:
         return self
@@ -51,6 +58,8 @@ class RunManager:
             *map(self.stop, list(self._running)), return_exceptions=True
         )
         self._collector.close()
+        for registration in self._webhooks.values():  # of managers that failed to start
+            registration.close()
         for error in filter(None, outcomes):
             raise error
 
@@ -69,6 +78,7 @@ class RunManager:
 
         It has only the permissions that `manifests` would print, unless `rbac` is false. It
         connects `via` a fault relay if given one, and elects no leader unless given `settings`.
+        The API server calls its webhooks, unless `settings` bring a certificate of their own.
         With `garbage_collector`, owner references are honoured until the test ends. For
         `replace_crds`, see `install`.
         """
@@ -76,6 +86,8 @@ class RunManager:
         if manager in self._running:
             raise ConfigError(f"the manager {manager.name!r} is already running")
         await self.install(manager, replace_crds=replace_crds)
+        if manager.program.servers:
+            settings = await asyncio.to_thread(self._connect_webhooks, manager, settings)
         if wait and settings.kubeconfig is None:
             await self._require_kinds(manager)
         if garbage_collector:
@@ -106,15 +118,34 @@ class RunManager:
         Call it yourself to create objects before the manager starts. A CRD that a test installed
         itself is kept, with a warning if it differs, unless `replace_crds` says what to do.
         """
-        kinds = dict.fromkeys(informer.kind for informer in manager.program.informers)
-        await asyncio.to_thread(self._install_crds, crds_for(kinds), replace_crds)
+        program, crds = manager.program, crds_of(manager.program, _NAMESPACE)
+        kinds = dict.fromkeys(informer.kind for informer in program.informers)
+        plain = [kind for kind in kinds if (kind.group, kind.name) not in program.converted]
         async with self._admin() as client:
-            await self._leftovers.sweep(client, kinds)
+            # Nothing converts until the manager runs, so these are swept as they are stored.
+            for crd in crds:
+                if "conversion" in crd["spec"]:
+                    await self._leftovers.sweep(client, readable_unconverted(self._plane, crd))
+            await asyncio.to_thread(self._install_crds, crds, replace_crds)
+            await self._leftovers.sweep(client, plain)
 
     async def stop(self, manager: Manager) -> None:
         """Stop a manager before the test ends. It can then be run again."""
         manager.stop()
-        await self._running.pop(manager)
+        try:
+            await self._running.pop(manager)
+        finally:
+            if registration := self._webhooks.pop(manager, None):
+                await asyncio.to_thread(registration.close)
+
+    def _connect_webhooks(self, manager: Manager, settings: Settings) -> Settings:
+        if settings.webhook_self_signed:
+            return settings
+        if settings.webhook_cert_dir:
+            route_conversions(self._plane, manager, settings.webhook_address)
+            return settings
+        stack = self._webhooks.setdefault(manager, contextlib.ExitStack())
+        return stack.enter_context(registered_webhooks(self._plane, manager, settings))
 
     def _admin(self) -> Client:
         return Client(load_config(self._plane.kubeconfig))
@@ -140,18 +171,23 @@ class RunManager:
         plane, ours = self._plane, []
         for crd in crds:
             name = crd["metadata"]["name"]
-            theirs = written_by_others(plane.request, name, _FIELD_MANAGER)
+            if "conversion" in crd["spec"]:
+                # Where conversions are sent in a test is no difference between two CRDs.
+                conversion = installed_conversion(plane, crd)
+                if "url" in conversion.get("webhook", {}).get("clientConfig", {}):
+                    crd["spec"]["conversion"] = conversion
+            theirs = written_by_others(plane.request, name, FIELD_MANAGER)
             if replace or theirs is None:
                 ours.append(crd)
             elif replace is None and not _is_same(plane, crd, theirs):
                 warnings.warn(_KEPT.format(name=name), stacklevel=1)
-        plane.install_crds(*ours, field_manager=_FIELD_MANAGER)
+        plane.install_crds(*ours, field_manager=FIELD_MANAGER)
 
 
 def _is_same(plane: ControlPlane, ours: Json, theirs: Mapping[str, Any]) -> bool:
     """Compare by a dry run, since the server fills in defaults."""
     try:
-        applied = plane.apply(ours, field_manager=_FIELD_MANAGER, dry_run=True)
+        applied = plane.apply(ours, field_manager=FIELD_MANAGER, dry_run=True)
     except RequestFailed:  # such as for a stored version that ours lacks
         return False
     return bool(applied["spec"] == theirs["spec"])

@@ -111,5 +111,5 @@ def test_the_api_server_accepts_the_manifests(control_plane, namespace):
         "/mutate--v1-pod",
     )
     assert (entry["failurePolicy"], entry["sideEffects"]) == ("Fail", "None")
-    assert entry["namespaceSelector"]["matchExpressions"][0]["values"] == [namespace]
+    assert entry["namespaceSelector"]["matchExpressions"][0]["values"] == ["kube-system", namespace]
     assert "ValidatingWebhookConfiguration" in made

@@ -13,7 +13,8 @@ import aiohttp
 import pytest
 
 import netctl
-from netctl.admission import Refused, Webhooks, certificates, wire
+from netctl.admission import Refused, Webhooks, wire
+from netctl.admission.certificates import serving
 from netctl.testing import Authority
 from tests.support.admission import calling, edited, resource, review_of
 
@@ -235,7 +236,7 @@ async def test_reads_reach_the_server_only_on_a_miss(
 async def test_certificates_are_renewed_and_a_broken_pair_is_not(
     manager, webhooks, serve, monkeypatch
 ):
-    monkeypatch.setattr(certificates, "POLL_SECONDS", 0.01)
+    monkeypatch.setattr(serving, "POLL_SECONDS", 0.01)
     webhooks.validate(Site)(admit)
     authority = Authority()
     pair, trust = authority.serving(), ssl.create_default_context(cadata=authority.cert.decode())

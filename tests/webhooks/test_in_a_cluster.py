@@ -8,9 +8,14 @@ import pytest
 
 import netctl
 from netctl import webhooks
+from netctl.admission.registration import CRD
+from netctl.api.kinds import as_kind
+from netctl.cli.dev.validators import install_stand_ins
 from netctl.runtime.manifests import rbac_for, to_yaml
+from netctl.testing import eventually
 from netctl.testing.controlplane.plane import KubectlFailed
-from netctl.testing.webhooks import install_stand_ins, registered_webhooks
+from netctl.testing.webhooks import registered_webhooks, stand_in
+from netctl.webhooks.shoot.credentials import CredentialsBinding
 from tests.support import admission as samples
 from tests.support.admission import calling, edited, running
 
@@ -94,20 +99,49 @@ async def test_kubectl_prints_what_is_wrong_with_a_shoot(
     assert reads == [("GET", f"/api/v1/namespaces/{namespace}/secrets/key")] * 3
 
 
-async def test_a_missing_crd_stops_nothing(plane, manager, apply, relay, namespace, tmp_path):
+@pytest.mark.parametrize(
+    ("fault", "reason"),
+    [
+        pytest.param("uninstalled", "FieldValueNotFound", id="a-missing-crd-has-no-objects"),
+        pytest.param("unserved", "InternalError", id="another-version-may-have-it"),
+        pytest.param("proxy", "InternalError", id="a-bare-404-proves-nothing"),
+    ],
+)
+async def test_a_lookup_proves_absence(
+    plane, manager, apply, relay, client, namespace, tmp_path, fault, reason
+):
     await apply(samples.secret_binding(namespace), samples.secret(namespace))
-    relay.fail(404, path="/security.gardener.cloud")
+    crd, kind = stand_in(CredentialsBinding, "v2"), as_kind(CredentialsBinding)
+
+    async def is_gone():
+        try:
+            await client.discovery.refresh(kind, await client.discovery.resolve(kind))
+        except netctl.KindNotServed:
+            return await client.find(CRD, crd["metadata"]["name"]) is None
+
+    if fault == "proxy":
+        relay.fail(404, path="/security.gardener.cloud")
+    else:
+        await client.delete(crd)
+        await eventually(is_gone)
+    if fault == "unserved":
+        plane.install_crds(crd)
     newer = {"spec.secretBindingName": None, "spec.credentialsBindingName": "account"}
-    async with calling(manager, plane, tmp_path, relay.kubeconfig) as caller:
-        assert (await caller.ask(SHOOTS, samples.shoot(namespace)))["allowed"]
-        response = await caller.ask(SHOOTS, edited(samples.shoot(namespace), newer))
-    assert response["status"]["details"]["causes"][0]["reason"] == "FieldValueNotFound"
+    try:
+        async with calling(manager, plane, tmp_path, relay.kubeconfig, synced=False) as caller:
+            assert (await caller.ask(SHOOTS, samples.shoot(namespace)))["allowed"]
+            response = await caller.ask(SHOOTS, edited(samples.shoot(namespace), newer))
+    finally:
+        await client.delete(crd)
+        await eventually(is_gone)
+        install_stand_ins(plane)
+    assert response["status"]["details"]["causes"][0]["reason"] == reason
 
 
 async def test_a_read_that_hangs_is_an_error_at_its_field(
     plane, manager, relay, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("netctl.admission.judge._READS_SHARE", 0.02)
+    monkeypatch.setattr("netctl.admission.responses._READS_SHARE", 0.02)
     relay.delay(3600)
     async with calling(manager, plane, tmp_path, relay.kubeconfig, synced=False) as caller:
         bad = edited(samples.address(), {"spec.gateway": "x"})

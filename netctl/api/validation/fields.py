@@ -4,7 +4,6 @@ import functools
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
-from netctl.api.validation.findings import MAX_FINDINGS as MAX_FINDINGS
 from netctl.api.validation.findings import Finding, Findings, Reason
 from netctl.base.text import quoted
 
@@ -109,8 +108,6 @@ class Field:
     def mapping(self) -> dict[str, Any] | None:
         """Read an object."""
         return self._read(dict)
-
-    members = mapping
 
     def error(self, reason: str, message: str) -> None:
         """Report an error here. Quote the user's values with `netctl.quoted`."""

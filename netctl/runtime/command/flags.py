@@ -116,7 +116,8 @@ def add_manager_flags(parser: argparse.ArgumentParser, lease: str, *, local: boo
             stem + flag, type=duration, default=default, metavar="TIME", help=f"default: {default}s"
         )
 
-    add = parser.add_argument_group("serving and logs").add_argument
+    group = parser.add_argument_group("serving and logs")
+    add = group.add_argument
     for flag, usual, own in (
         ("metrics", ":8080", "0"),
         ("health-probe", ":8081", "0"),
@@ -126,6 +127,9 @@ def add_manager_flags(parser: argparse.ArgumentParser, lease: str, *, local: boo
         name, address = f"--{flag}-bind-address", own if local else usual
         add(name, type=_address, default=address, metavar="ADDRESS", help=summary)
     add("--webhook-cert-dir", type=Path, metavar="DIR", help="holds tls.crt and tls.key")
+    add_switch(
+        group, "--webhook-self-signed", "without that, keep a certificate in a Secret", False
+    )
     add("-v", "--v", type=int, nargs="?", const=1, default=0, metavar="N", help="1 logs in detail")
 
 
@@ -154,6 +158,7 @@ def settings_from(args: argparse.Namespace) -> "Settings":
         health_address=args.health_probe_bind_address,
         webhook_address=args.webhook_bind_address,
         webhook_cert_dir=args.webhook_cert_dir,
+        webhook_self_signed=args.webhook_self_signed,
     )
 
 

@@ -13,6 +13,7 @@ from netctl.runtime.settings import Settings
 #: `main(manager, words, own_flags)`, which parses the words after the subcommand's name and returns
 #: the exit status. `own_flags` is the parser that the author gave to `Manager.main`, or None.
 COMMANDS = {
+    "migrate": ("netctl.admission.conversion.command", "rewrite objects in their stored version"),
     "manifests": ("netctl.runtime.manifests.command", "print what it needs in a cluster"),
 }
 

@@ -8,9 +8,9 @@ from netctl.runtime.manifests.crds import crd_for, crds_for
 from netctl.runtime.manifests.rbac import rbac_for, roles
 from netctl.runtime.program import Program
 
-__all__ = ["crd_for", "crds_for", "manifests", "rbac_for", "roles", "to_yaml"]
+__all__ = ["crd_for", "crds_for", "crds_of", "manifests", "rbac_for", "roles", "to_yaml"]
 
-
+_CRD = "CustomResourceDefinition"
 # Text to PyYAML, but a boolean or a number to Go: y, N, 1e3, 0o17.
 _TYPED_IN_GO = re.compile(r"([yYnN]|[-+.]*\d[-+.\w]*)\Z")
 
@@ -22,14 +22,28 @@ def manifests(
     *,
     lease_name: str | None = None,
     lease_namespace: str | None = None,
+    self_signed: bool = False,
 ) -> list[Json]:
-    """Return the CRDs, RBAC and webhook configurations of a program that runs in `namespace`."""
-    crds = crds_for(informer.kind for informer in program.informers)
-    rbac = rbac_for(
-        program, namespace, watched, lease_name=lease_name, lease_namespace=lease_namespace
-    )
-    served = [obj for server in program.servers for obj in server.manifests(namespace)]
-    return [*crds, *rbac, *served]
+    """Return the CRDs, RBAC and webhook configurations of a program that runs in `namespace`.
+
+    `self_signed` is for a program that will be run with `--webhook-self-signed`.
+    """
+    lease = {"lease_name": lease_name, "lease_namespace": lease_namespace}
+    rbac = rbac_for(program, namespace, watched, **lease, self_signed=self_signed)
+    served = [obj for obj in _served(program, namespace, self_signed) if obj["kind"] != _CRD]
+    return [*crds_of(program, namespace, self_signed=self_signed), *rbac, *served]
+
+
+def crds_of(program: Program, namespace: str, *, self_signed: bool = False) -> list[Json]:
+    """Return the CRDs of a program's own kinds, with all their versions."""
+    kinds = (informer.kind for informer in program.informers)
+    single = crds_for(kind for kind in kinds if (kind.group, kind.name) not in program.converted)
+    return single + [obj for obj in _served(program, namespace, self_signed) if obj["kind"] == _CRD]
+
+
+def _served(program: Program, namespace: str, self_signed: bool) -> list[Json]:
+    servers = program.servers
+    return [obj for found in servers for obj in found.manifests(namespace, self_signed=self_signed)]
 
 
 def to_yaml(objects: Iterable[Json]) -> str:

@@ -17,11 +17,14 @@ def rbac_for(
     *,
     lease_name: str | None = None,
     lease_namespace: str | None = None,
+    self_signed: bool = False,
 ) -> list[Json]:
     """Return a ServiceAccount in `namespace`, and the roles and bindings that it needs."""
     scope = sorted(watched or program.namespaces or ())
     lease = lease_namespace or namespace, lease_name
     needed = declared_grants(program) | runtime_grants(program, *lease, scope=scope)
+    if self_signed:
+        needed = needed.union(*(server.self_signed_grants(namespace) for server in program.servers))
     metadata = {"name": program.name, "namespace": namespace}
     account = {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}
     return [account, *roles(program.name, needed, metadata, scope)]

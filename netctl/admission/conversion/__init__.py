@@ -1,0 +1,1 @@
+"""Several versions of one kind: conversion between them, and migration of what is stored."""
