@@ -9,9 +9,9 @@ import msgspec
 from hypothesis import strategies as st
 
 from netctl.admission.conversion.leftovers import differing_paths
-from netctl.admission.conversion.versions import Step, VersionedKind, body_of
+from netctl.admission.conversion.versions import Step, VersionedKind, body_of, dump_body
 from netctl.admission.webhooks import Webhooks
-from netctl.api.codec import DecodeError, Json, dump
+from netctl.api.codec import DecodeError, Json
 from netctl.base.errors import ConfigError
 from netctl.runtime.manager import Manager
 
@@ -80,7 +80,7 @@ class _Trip(msgspec.Struct):
             except DecodeError:
                 hypothesis.reject()
             hypothesis.assume(where is None or where(obj))
-            self._check(body_of(dump(obj)))
+            self._check(dump_body(obj))
 
         round_trip()
 

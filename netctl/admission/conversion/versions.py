@@ -45,7 +45,9 @@ class Step:
         if not isinstance(result, self.target.model):
             name, wanted = getattr(self.function, "__name__", "it"), self.target.model.__name__
             raise ConversionFailed(f"{name} returned {type(result).__name__}, not {wanted}")
-        return body_of(dump(result))
+        # Read back, it is spelled as any object that was read: an empty default is left out even
+        # if the function passed it. So the same content always compares equal.
+        return dump_body(self.target.decode(msgspec.json.encode(dump_body(result))))
 
     def __call__(self, body: Json, metadata: Json) -> Json:
         return self.run(self.read(body, metadata))
@@ -151,6 +153,11 @@ def body_of(obj: Json) -> Json:
     return {key: value for key, value in obj.items() if key not in _HEAD}
 
 
+def dump_body(obj: object) -> Json:
+    """Return a model's body with its defaults, since the server adds none after a conversion."""
+    return body_of(dump(obj, defaults=True))
+
+
 def _convert(obj: Json, forward: Step, backward: Step, *, storing: bool) -> Json:
     """Take one step. Restore what the target version left behind, and keep what this one does."""
     metadata = dict(obj.get("metadata") or {})
@@ -193,7 +200,7 @@ def _convert_body(
         if not any(part.required for part in msgspec.structs.fields(forward.target.model)):
             raise
         return saved.restore({}) if saved else {}, Leftovers.between(body, {})
-    original = _with_undeclared(body_of(dump(source)), body)
+    original = _with_undeclared(dump_body(source), body)
     result = forward.run(source)
     returned = backward(result, metadata)
     if saved:
