@@ -1,7 +1,7 @@
 """Structured logs: structlog in front, the standard `logging` tree behind.
 
 Importing this configures nothing, so a program that embeds netctl keeps its own handlers and
-levels. netctl's commands call `configure`.
+levels. netctl's commands call `configure_logging`.
 """
 
 import io
@@ -73,7 +73,7 @@ def log_fields() -> dict[str, object]:
     return {**current.log_fields(), **get_contextvars()} if current else get_contextvars()
 
 
-def configure(level: int = logging.INFO, stream: TextIO | None = None) -> None:
+def configure_logging(level: int = logging.INFO, stream: TextIO | None = None) -> None:
     """Send all logs to `stream` (standard error): readable on a terminal, else as JSON lines.
 
     That is `logging`, Python's warnings, and structlog unless the program has configured it.
@@ -89,6 +89,9 @@ def configure(level: int = logging.INFO, stream: TextIO | None = None) -> None:
         # In place, as loggers that were bound at import time hold this very list.
         structlog.get_config()["processors"][:] = [_forward]
         structlog.configure(logger_factory=structlog.stdlib.LoggerFactory())
+
+
+configure = configure_logging
 
 
 def flush(timeout: float = _FLUSH_SECONDS) -> None:

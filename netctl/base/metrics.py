@@ -153,9 +153,12 @@ class Registry:
         self._taken: dict[str, Family[Any]] = {}
         self._families: list[Family[Any]] = []
 
-    def counter(self, name: str, summary: str, labels: Sequence[str] = ()) -> Family[Value]:
-        """Declare a counter. `_total` is added to a name that lacks it."""
-        name = name and name.removesuffix("_total") + "_total"
+    def counter(
+        self, name: str, summary: str, labels: Sequence[str] = (), *, exact: bool = False
+    ) -> Family[Value]:
+        """Declare a counter. `_total` is added to a name that lacks it, unless it is `exact`."""
+        if name and not exact:
+            name = name.removesuffix("_total") + "_total"
         return self._declare(name, "counter", summary, labels, Value)
 
     def gauge(self, name: str, summary: str, labels: Sequence[str] = ()) -> Family[Gauge]:

@@ -24,7 +24,7 @@ def configure():
     def start(level=logging.INFO, terminal=False):
         stream = io.StringIO()
         stream.isatty = lambda: terminal
-        logs.configure(level, stream)
+        logs.configure_logging(level, stream)
         return stream
 
     yield start
@@ -97,7 +97,7 @@ def test_a_record_that_cannot_be_formatted_says_where_it_came_from(configure):
 FLOOD = """
 import sys
 from netctl.base import logs
-logs.configure()
+logs.configure_logging()
 log = logs.get_logger("netctl.test")
 for n in range(300):
     log.info("x" * 100_000, n=n)
@@ -121,7 +121,7 @@ def test_an_unread_log_blocks_neither_work_nor_exit(read_later):
 
 
 def test_the_last_records_are_written_at_exit():
-    script = "from netctl.base import logs; logs.configure(); logs.get_logger('a').info('last')"
+    script = "from netctl.base import logs; logs.configure_logging(); logs.get_logger('a').info('last')"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True)
     assert json.loads(done.stderr)["event"] == "last"
 

@@ -57,6 +57,8 @@ def test_recording_as_in_prometheus_client():
     runs = registry.counter("runs", "Runs.", ["code", "verb"])
     runs.labels(200, "GET").inc()
     runs.labels(verb="GET", code="200").inc(2)
+    registry.counter("drops", "Drops.", exact=True).inc()
+    assert registry.value("drops") == 1
     depth = registry.gauge("depth", "Depth.")
     depth.set(5)
     depth.inc(-1)
