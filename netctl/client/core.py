@@ -116,7 +116,7 @@ class ClientCore:
         resource = await self.discovery.resolve(kind)
         if status and not resource.has_status:
             # If its CRD has gained the subresource, a write to the object would be ignored.
-            resource = await self.discovery.refresh(kind, resource)
+            resource = await self.discovery.refresh(kind)
         if meta.namespace and not resource.namespaced:
             meta = msgspec.structs.replace(meta, namespace="")
         return Target(kind, resource, meta)
@@ -127,7 +127,7 @@ class ClientCore:
         Raises `KindNotServed` if the kind has gone, and `error` if it has not moved.
         """
         if is_bare_404(error):
-            new = await self.discovery.refresh(kind, old)
+            new = await self.discovery.refresh(kind)
             if new.root != old.root and (new.plural, new.namespaced) == (
                 old.plural,
                 old.namespaced,
@@ -139,7 +139,7 @@ class ClientCore:
         """Return the target and its subresource's path, or raise if the kind has no such thing."""
         target = await self._target(obj)
         if name not in target.resource.subresources:
-            resource = await self.discovery.refresh(target.kind, target.resource)
+            resource = await self.discovery.refresh(target.kind)
             if name not in resource.subresources:
                 others = ", ".join(sorted(resource.subresources)) or "none"
                 raise ConfigError(f"{resource.kind} has no subresource {name!r}: it has {others}")
@@ -220,7 +220,7 @@ class ClientCore:
         subresource = path.rpartition("/")[2]
         may_be_custom = "." in old.api_version and subresource in old.subresources
         if may_be_custom and target.meta.name and path != target.path():
-            new = await self.discovery.refresh(target.kind, old)
+            new = await self.discovery.refresh(target.kind)
             if subresource not in new.subresources:
                 raise ApiError(404, "", f"{old.name} no longer has the subresource {subresource}")
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import difflib
+import itertools
 from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -93,27 +94,43 @@ class Discovery:
     def __init__(self, transport: Transport) -> None:
         self._transport = transport
         self._known: dict[tuple[str, str], ApiResource] = {}
+        #: When each kind's last look-up began, as a place in `_order`, and what came of it.
+        self._latest: dict[tuple[str, str], tuple[int, ApiResource | NetctlError]] = {}
+        self._order = itertools.count()
         self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def resolve(self, kind: Kind[Any], *, retry: bool = True) -> ApiResource:
         """Find a kind, or raise `KindNotServed`. Any other error leaves the question open."""
-        known = self._known.get((kind.api_version, kind.name))
-        return known or await self.refresh(kind, None, retry=retry)
+        key = kind.api_version, kind.name
+        return self._known.get(key) or await self._look_up(kind, retry, afresh=False)
 
     async def refresh(
-        self, kind: Kind[Any], stale: ApiResource | None, *, retry: bool = True
+        self, kind: Kind[Any], stale: ApiResource | None = None, *, retry: bool = True
     ) -> ApiResource:
-        """Like `resolve`, when `stale` is in doubt. Callers with the same doubt share an answer."""
-        key = kind.api_version, kind.name
+        """Like `resolve`, but ask the server. What was known stays if there is no answer.
+
+        Callers who wait at the same time share one look-up, which begins after they all called.
+        """
+        return await self._look_up(kind, retry, afresh=True)
+
+    async def _look_up(self, kind: Kind[Any], retry: bool, *, afresh: bool) -> ApiResource:
+        key, called = (kind.api_version, kind.name), next(self._order)
         async with self._locks[kind.api_version]:
-            known = self._known.get(key)
-            if known is None or known is stale:
+            if not afresh and key in self._known:
+                return self._known[key]
+            began, outcome = self._latest.get(key, (-1, None))
+            if outcome is None or began < called:
+                began = next(self._order)
                 try:
-                    known = self._known[key] = await self._find(kind, retry)
-                except KindNotServed:
-                    self.forget(kind)
-                    raise
-            return known
+                    outcome = self._known[key] = await self._find(kind, retry)
+                except NetctlError as error:
+                    outcome = error
+                    if isinstance(error, KindNotServed):
+                        self.forget(kind)
+                self._latest[key] = began, outcome
+        if isinstance(outcome, NetctlError):
+            raise outcome.with_traceback(None)
+        return outcome
 
     def api_version(self, kind: Kind[Any]) -> str:
         """Return the kind's API version, with a `*` filled in if it has been resolved."""
