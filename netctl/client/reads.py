@@ -76,7 +76,8 @@ class Reads(ClientCore):
         if not since:
             # A watch from no version sends what exists out of order, so it cannot be resumed.
             existing, since = await self._snapshot(kind, namespace, params)
-            for obj in existing:
+            # An API whose lists have no version leaves no choice, and then sends these itself.
+            for obj in existing if since else ():
                 yield WatchEvent("ADDED", obj)
         while True:
             query = lists.watch_query(params, since, _WATCH_SECONDS)

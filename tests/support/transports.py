@@ -71,7 +71,7 @@ async def http_server(handler, serving_files=None):
 
 
 @asynccontextmanager
-async def tcp_server(handler):
+async def tcp_server(handler, tls=None):
     """Serve `handler(reader, writer)` on loopback, closing when it returns. Yield the port."""
     tasks = []
 
@@ -84,7 +84,7 @@ async def tcp_server(handler):
     def accept(reader, writer):
         tasks.append(asyncio.create_task(serve(reader, writer)))
 
-    server = await asyncio.start_server(accept, "127.0.0.1", 0)
+    server = await asyncio.start_server(accept, "127.0.0.1", 0, ssl=tls)
     try:
         yield server.sockets[0].getsockname()[1]
     finally:

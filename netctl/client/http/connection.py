@@ -147,6 +147,10 @@ class Connection(asyncio.Protocol):
             if self._unread > _MAX_UNREAD_BYTES:
                 self.pause()
 
+    def eof_received(self) -> None:
+        # Without this, the connection would look usable while TLS says its goodbyes.
+        self.connection_lost(None)
+
     def connection_lost(self, exc: Exception | None) -> None:
         reply = self._reply
         if reply and reply.status and not (reply.delimited or self.error or exc):

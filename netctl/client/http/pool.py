@@ -4,9 +4,10 @@ import asyncio
 import base64
 import socket
 import ssl
+import string
 import time
 from collections import deque
-from urllib.parse import SplitResult, unquote_to_bytes, urlsplit
+from urllib.parse import SplitResult, quote, unquote_to_bytes, urlsplit
 
 import aiohappyeyeballs
 
@@ -34,7 +35,8 @@ class Pool:
 
         self.host = _ascii(self._server.netloc)
         #: What each request's path follows, and the headers that each needs to reach the server.
-        self.prefix, self.headers = self._server.path.rstrip("/"), f"Host: {self.host}\r\n"
+        self.prefix = quote(self._server.path.rstrip("/"), safe=string.punctuation)
+        self.headers = f"Host: {self.host}\r\n"
         if self._proxy and self._server.scheme == "http":
             self.prefix = f"http://{self.host}{self.prefix}"
             self.headers += _proxy_authorization(self._proxy)

@@ -22,10 +22,10 @@ _MERGE_PATCH = "application/merge-patch+json"
 _CONNECTIONS = ("proxy", "exec", "attach", "portforward")
 
 
-class Scale(NamedTuple):
+class Replicas(NamedTuple):
     """How many replicas an object wants and has, and the label selector of its Pods."""
 
-    replicas: int
+    desired: int
     current: int
     selector: str
 
@@ -41,11 +41,11 @@ class Token:
 class GeneralVerbs(ClientCore):
     """`get_scale`, `scale`, `create_token`, `subresource` and `request`."""
 
-    async def get_scale(self, obj: object) -> Scale:
+    async def get_scale(self, obj: object) -> Replicas:
         """Read the scale of an object, or a `Ref`, of any kind that can be scaled."""
         return _scale(await self.subresource(obj, "scale"))
 
-    async def scale(self, obj: object, replicas: int) -> Scale:
+    async def scale(self, obj: object, replicas: int) -> Replicas:
         """Set how many replicas an object, or a `Ref`, wants. A namesake raises `Conflict`."""
         uid = (await self._target(obj)).meta.uid
         patch = {"metadata": {"uid": uid} if uid else {}, "spec": {"replicas": replicas}}
@@ -148,6 +148,6 @@ def _json(raw: bytes) -> Json:
         raise ConfigError("the server answered, but not with JSON: use client.request") from None
 
 
-def _scale(reply: Json) -> Scale:
+def _scale(reply: Json) -> Replicas:
     spec, status = reply.get("spec") or {}, reply.get("status") or {}
-    return Scale(spec.get("replicas", 0), status.get("replicas", 0), status.get("selector", ""))
+    return Replicas(spec.get("replicas", 0), status.get("replicas", 0), status.get("selector", ""))
