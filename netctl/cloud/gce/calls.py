@@ -101,9 +101,9 @@ class Calls:
             try:
                 answer = await asyncio.wrap_future(outcome)
             except CloudError as error:
-                self._results.labels(error.kind.value).value += 1
+                self._results.labels(error.kind.value).inc()
                 raise
-            self._results.labels("ok").value += 1
+            self._results.labels("ok").inc()
             return answer
 
     def _load(self) -> "Session":

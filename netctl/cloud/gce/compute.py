@@ -131,11 +131,11 @@ class Compute:
         scopes = [scope async for page in pages for scope in page.items.values()]
         return [item.value() for scope in scopes for item in scope.subnetworks]
 
-    async def pages(self, shape: type[P], method: str, /, **arguments: Any) -> AsyncIterator[P]:
+    async def pages(self, model: type[P], method: str, /, **arguments: Any) -> AsyncIterator[P]:
         """Yield each page of a listing. An empty page does not end it."""
         token, seen = None, set()
         while token != "":
-            page = await self._calls.send(shape, method, pageToken=token, **arguments)
+            page = await self._calls.send(model, method, pageToken=token, **arguments)
             yield page
             token = page.next_page_token
             if token in seen:

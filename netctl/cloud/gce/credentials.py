@@ -145,8 +145,8 @@ def _fetch(source: str, url: str, **request: Any) -> bytes:
     return bytes(body)
 
 
-def _decode(source: str, body: bytes | str, shape: type[T]) -> T:
+def _decode(source: str, body: bytes | str, model: type[T]) -> T:
     try:
-        return msgspec.json.decode(body, type=shape)
+        return msgspec.json.decode(body, type=model)
     except (msgspec.DecodeError, UnicodeDecodeError):
         raise CloudError(f"{source}: the reply holds no usable token") from None

@@ -1,22 +1,18 @@
-"""Turns Cluster API objects of the GCP provider into a VPC, subnets and a GKE cluster."""
+"""Turns Cluster API objects of the GCP provider into a VPC, subnets and a GKE cluster.
+
+Each pass has four stages. The first three are pure, so `netctl check` runs them too (`offline`).
+
+1. `spec` finds one cluster's objects and reads them into a `Desired`.
+2. `preflight` compares that with what is `Observed` in the cloud, and with the stored `State`.
+3. `plan` lists the `Change`s that remain, in order.
+4. `reconcile` records and sends the first of them, and writes each object's status.
+"""
 
 from netctl.controllers import Host
 from netctl.controllers.managedcluster.controller import register
-from netctl.controllers.managedcluster.facts import Facts
-from netctl.controllers.managedcluster.kinds import Problem
-from netctl.controllers.managedcluster.offline import Finding, check_documents
 from netctl.controllers.managedcluster.options import Options, Timing
 
-__all__ = [
-    "Facts",
-    "Finding",
-    "Options",
-    "Problem",
-    "Timing",
-    "check_documents",
-    "register",
-    "setup",
-]
+__all__ = ["Options", "Timing", "register", "setup"]
 
 
 def setup(host: Host) -> None:

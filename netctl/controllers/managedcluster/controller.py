@@ -1,13 +1,12 @@
-"""Wires the five kinds to one queue, and decides what kind of pass a set gets."""
+"""Wires the five kinds to one queue, and decides whether a pass converges or deletes."""
 
-import time
 from functools import partial
 
 import netctl
 from netctl import Context, Json, Key, Result
+from netctl.admission import Finding
 from netctl.cloud import Provisioner
-from netctl.controllers.managedcluster import conditions, kinds
-from netctl.controllers.managedcluster.converging import converge
+from netctl.controllers.managedcluster import kinds
 from netctl.controllers.managedcluster.kinds import (
     CLUSTER,
     CONTROL_PLANE,
@@ -20,23 +19,25 @@ from netctl.controllers.managedcluster.kinds import (
     is_deleting,
     title,
 )
-from netctl.controllers.managedcluster.kubeconfigs import SECRET
-from netctl.controllers.managedcluster.ledger import Ledger
-from netctl.controllers.managedcluster.members import (
-    Members,
-    gather,
+from netctl.controllers.managedcluster.options import Options
+from netctl.controllers.managedcluster.reconcile import conditions
+from netctl.controllers.managedcluster.reconcile.converge import converge
+from netctl.controllers.managedcluster.reconcile.journal import Journal
+from netctl.controllers.managedcluster.reconcile.kubeconfigs import SECRET
+from netctl.controllers.managedcluster.reconcile.scope import Scope
+from netctl.controllers.managedcluster.reconcile.status import StatusWriter
+from netctl.controllers.managedcluster.reconcile.teardown import is_due, mirror_survivors, tear_down
+from netctl.controllers.managedcluster.spec.objects import (
+    ClusterObjects,
+    find_objects,
     held_by_capg,
     is_paused,
     link,
     links,
-    reference_problems,
-    sets_of,
+    managed_clusters_of,
+    reference_findings,
 )
-from netctl.controllers.managedcluster.options import Options
-from netctl.controllers.managedcluster.report import Report
 from netctl.controllers.managedcluster.state import VERSION, State, UnreadableState, read_state
-from netctl.controllers.managedcluster.teardown import follow_survivors, is_due, tear_down
-from netctl.controllers.managedcluster.work import Work
 
 NAME = "managedcluster"
 
@@ -56,7 +57,9 @@ def register(manager: netctl.Manager, cloud: Provisioner, options: Options) -> N
         limiter=netctl.Exponential(0.1, options.timing.resync),
     )
     for kind in (CLUSTER, MACHINE_POOL, CONTROL_PLANE, POOL):
-        controller.watch(caches.informers[kind], partial(sets_of, caches), when=relevant)
+        controller.watch(
+            caches.informers[kind], partial(managed_clusters_of, caches), when=relevant
+        )
     for kind in (MANAGED_CLUSTER, CONTROL_PLANE, POOL):
         controller.allow(caches.informers[kind].kind, "get", "patch")
         controller.allow(caches.informers[kind].kind, "patch", subresource="status")
@@ -66,7 +69,11 @@ def register(manager: netctl.Manager, cloud: Provisioner, options: Options) -> N
 
 
 def _inputs(obj: Json) -> object:
-    """Leave out the status and the record, or each failed write would set off its own retry."""
+    """Pick what a change must touch to start a pass.
+
+    A failed cloud write changes the status and the record. If those counted, it would be retried
+    at once.
+    """
     notes = {key: value for key, value in kinds.annotations(obj).items() if key != STATE}
     labels = dig(obj, "metadata.labels", Json())
     return obj.get("spec"), labels, notes, kinds.finalizers(obj), _has_record(obj)
@@ -100,7 +107,7 @@ class _Caches:
 class _Reconciler:
     def __init__(self, caches: _Caches, cloud: Provisioner, options: Options) -> None:
         self._caches, self._cloud, self._options = caches, cloud, options
-        self._membership: dict[Key, tuple[set[str], float]] = {}
+        self._last_seen: dict[Key, tuple[set[str], float]] = {}
         self._left_alone: dict[Key, str] = {}
 
     async def __call__(self, key: Key, ctx: Context) -> Result | None:
@@ -112,75 +119,78 @@ class _Reconciler:
             state, unreadable = read_state(managed), None
         except UnreadableState as error:
             state, unreadable = State(VERSION, str(key), ""), error
-        members = gather(self._caches, managed, state)
-        contested = next((title(obj) for obj in members.everything if held_by_capg(obj)), None)
-        disowned = members.disowned(self._options.watch_filter)
+        objects = find_objects(self._caches, managed, state)
+        contested = next((title(obj) for obj in objects.everything if held_by_capg(obj)), None)
+        disowned = objects.disowned(self._options.watch_filter)
         why = disowned or (contested and f"{contested} has CAPG's finalizer")
-        self._note_absence(ctx, managed, why, warn=state.claimed and not disowned)
-        if disowned or members.paused or (contested and not state.claimed):
+        self._log_if_not_ours(ctx, managed, why, warn=state.claimed and not disowned)
+        if disowned or objects.paused or (contested and not state.claimed):
             return None
 
-        report = Report(ctx)
+        status = StatusWriter(ctx, self._options.clock)
         if unreadable:
-            path = f"metadata.annotations[{STATE}]"
-            fault = kinds.problem("StateUnreadable", managed, path, str(unreadable))
-            report.set(managed, [conditions.acceptance([fault])])
-            await report.flush()
+            field = kinds.located(managed, f"metadata.annotations[{STATE}]")
+            fault = Finding(field, "StateUnreadable", str(unreadable))
+            status.set(managed, [conditions.acceptance([fault])])
+            await status.flush()
             return None
-        await self._release_strays(key, ctx, members)
-        ledger = Ledger(ctx, self._cloud, managed, state, self._options.timing)
-        work = Work(ctx, self._cloud, self._options, members, ledger, report)
+        await self._release_strays(key, ctx, objects)
+        journal = Journal(ctx, self._cloud, self._options, managed, state)
+        scope = Scope(ctx, self._cloud, self._options, objects, journal, status)
         try:
-            delay = await (tear_down(work) if contested else self._pass(work))
+            delay = await (tear_down(scope) if contested else self._pass(scope))
         except netctl.NetctlError as error:
             if not isinstance(error, netctl.Conflict | netctl.NotFound | netctl.LeadershipLost):
-                await report.flush()
+                await status.flush()
             raise
-        await report.flush()
+        await status.flush()
         return None if delay is None else Result(requeue_after=delay)
 
-    async def _pass(self, work: Work) -> float | None:
-        members = work.members
-        leaving = [obj for obj in members.everything if is_deleting(obj)]
+    async def _pass(self, scope: Scope) -> float | None:
+        objects = scope.objects
+        leaving = [obj for obj in objects.everything if is_deleting(obj)]
         # A pool that only someone else's finalizer holds must not stall a running cluster.
         lingering = all(obj["kind"] in (MACHINE_POOL, POOL) and not is_due(obj) for obj in leaving)
-        if not leaving or (lingering and work.state.cluster):
-            return await converge(work, self._unsteady_for(work))
-        delays = [await tear_down(work)]
-        if FINALIZER in kinds.finalizers(members.managed):
-            delays.append(await follow_survivors(work))
+        if not leaving or (lingering and scope.state.cluster):
+            return await converge(scope, self._unsteady_for(scope))
+        delays = [await tear_down(scope)]
+        if FINALIZER in kinds.finalizers(objects.managed):
+            delays.append(await mirror_survivors(scope))
         return min((delay for delay in delays if delay is not None), default=None)
 
-    def _unsteady_for(self, work: Work) -> float:
-        key, now = work.ctx.key, time.monotonic()
-        present = {title(obj) for obj in work.members.everything}
-        seen, since = self._membership.get(key, (None, now))
-        self._membership[key] = present, since if seen == present else now
-        if present == {name for name in work.state.accepted if not name.startswith("subnet ")}:
-            return 0  # it has stood still once already, perhaps before a restart
-        return self._membership[key][1] + self._options.timing.steady - now
+    def _unsteady_for(self, scope: Scope) -> float:
+        key, now = scope.ctx.key, self._options.clock()
+        present = {title(obj) for obj in scope.objects.everything}
+        seen, since = self._last_seen.get(key, (None, now))
+        self._last_seen[key] = present, since if seen == present else now
+        if present == {name for name in scope.state.accepted if not name.startswith("subnet ")}:
+            return 0  # these objects were accepted before, perhaps by another process
+        return self._last_seen[key][1] + self._options.timing.steady - now
 
-    def _note_absence(self, ctx: Context, managed: Json, why: str | None, *, warn: bool) -> None:
+    def _log_if_not_ours(self, ctx: Context, managed: Json, why: str | None, *, warn: bool) -> None:
         if not why:
             self._left_alone.pop(ctx.key, None)
         elif self._left_alone.get(ctx.key) != why:
             self._left_alone[ctx.key] = why
-            ctx.log.info("leaving the set to another controller", cause=why)
+            ctx.log.info("leaving the cluster to another controller", cause=why)
             if warn:
                 note = f"netctl has stopped managing this cluster: {why}. Fence CAPG off from it."
                 ctx.event(managed, "ManagedByCAPG", note, warning=True)
 
     async def _without_managed_cluster(self, key: Key, ctx: Context) -> None:
-        self._membership.pop(key, None)
+        self._last_seen.pop(key, None)
         self._left_alone.pop(key, None)
         for cluster in self._caches.linking(CLUSTER, link(MANAGED_CLUSTER, *key)):
-            for fault in reference_problems(cluster):
+            for fault in reference_findings(cluster):
                 ctx.event(cluster, fault.reason, str(fault), warning=True)
         await self._release_strays(key, ctx, None)
 
-    async def _release_strays(self, key: Key, ctx: Context, members: Members | None) -> None:
-        """Let go of deleted objects that name the set but, like copies, are no part of it."""
-        own = {title(obj) for obj in members.dependents} if members else set()
+    async def _release_strays(self, key: Key, ctx: Context, objects: ClusterObjects | None) -> None:
+        """Release deleted objects whose annotation names a cluster that does not have them.
+
+        A copy of a pool is such an object: it inherits the annotation and the finalizer.
+        """
+        own = {title(obj) for obj in objects.dependents} if objects else set()
         for kind in (CONTROL_PLANE, POOL):
             for obj in self._caches.linking(kind, link(MANAGED_CLUSTER, *key)):
                 if title(obj) not in own and is_due(obj) and not is_paused(obj):

@@ -1,7 +1,6 @@
 """The five kinds, read as plain dicts so that a field netctl has never heard of is still seen."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from netctl import Json
@@ -29,26 +28,6 @@ PRIMARY_SUBNET = "netctl.io/primary-subnet"
 SELECTED_SUBNET = "netctl.io/selected-subnet"
 
 
-@dataclass(frozen=True)
-class Problem:
-    """Why a set is refused. `path` is a field of the object that `kind` and `name` identify."""
-
-    reason: str
-    kind: str
-    namespace: str
-    name: str
-    path: str
-    message: str
-
-    def __str__(self) -> str:
-        return f"{self.kind}/{self.name} {self.path}: {self.message}"
-
-
-def problem(reason: str, obj: Json, path: str, message: str) -> Problem:
-    """Blame a field of `obj`."""
-    return Problem(reason, obj["kind"], namespace_of(obj), name_of(obj), path, message)
-
-
 def dig(obj: Any, path: str, default: T) -> T:
     """Follow a dotted path. A value that is missing, or not of `default`'s type, is `default`."""
     for step in path.split("."):
@@ -66,6 +45,11 @@ def namespace_of(obj: Json) -> str:
 
 def title(obj: Json) -> str:
     return f"{obj['kind']}/{name_of(obj)}"
+
+
+def located(obj: Json, path: str) -> str:
+    """Name a field among a cluster's objects, as findings do: `MachinePool/web spec.replicas`."""
+    return f"{title(obj)} {path}"
 
 
 def annotations(obj: Json) -> dict[str, str]:

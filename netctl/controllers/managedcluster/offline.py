@@ -1,40 +1,41 @@
 """The controller's rules on documents from files, with no cluster."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from netctl import Json, Key
+from netctl.admission import Finding
 from netctl.cloud import Provisioner
 from netctl.controllers.managedcluster import kinds
-from netctl.controllers.managedcluster.blueprint import Blueprint
-from netctl.controllers.managedcluster.facts import Facts, read_network
-from netctl.controllers.managedcluster.kinds import Problem, dig, name_of, namespace_of
-from netctl.controllers.managedcluster.members import (
-    gather,
+from netctl.controllers.managedcluster.kinds import dig, name_of, namespace_of
+from netctl.controllers.managedcluster.preflight.checks import preflight
+from netctl.controllers.managedcluster.preflight.observed import Observed, observe_network
+from netctl.controllers.managedcluster.spec.desired import Desired
+from netctl.controllers.managedcluster.spec.objects import (
+    find_objects,
     link,
     links,
-    reference_problems,
+    reference_findings,
     referred,
 )
-from netctl.controllers.managedcluster.preflight import preflight, read_set
+from netctl.controllers.managedcluster.spec.read import read_spec
 from netctl.controllers.managedcluster.state import OWNER_KEY, VERSION, State
 
 
 @dataclass(frozen=True)
-class Finding:
-    """The verdict on the set of the GCPManagedCluster `key`, judged as if it were new.
-
-    `incomplete` says what the documents lack. `primary_subnet` is empty unless the rules name one.
-    `members` are the documents that were judged. `plan` is set if `read_facts` can look it up.
-    """
+class CheckedCluster:
+    """What the rules say of the GCPManagedCluster `key` and its `objects`, as if they were new."""
 
     key: Key
-    problems: list[Problem]
+    objects: Sequence[Json]
+    findings: Sequence[Finding]
+    #: What the documents lack, if anything.
     incomplete: str = ""
+    #: Empty unless the rules name one.
     primary_subnet: str = ""
-    members: list[Json] = field(default_factory=list, compare=False, repr=False)
-    plan: Blueprint | None = field(default=None, compare=False, repr=False)
+    #: Set if `observe` can look it up.
+    desired: Desired | None = None
 
 
 class Documents:
@@ -59,47 +60,49 @@ class Documents:
 
 
 def check_documents(
-    documents: Iterable[Json], facts: Mapping[Key, Facts] | None = None
-) -> list[Finding]:
-    """Judge each set among `documents`. Rules that need the cloud run for the sets in `facts`."""
+    documents: Iterable[Json], observed: Mapping[Key, Observed] | None = None
+) -> list[CheckedCluster]:
+    """Check each cluster among `documents`. Rules that need the cloud run for those `observed`."""
     catalog = Documents(documents)
-    findings = []
+    checked = []
     for obj in catalog.objects.values():
         if obj["kind"] == kinds.MANAGED_CLUSTER:
             key = Key(namespace_of(obj), name_of(obj))
-            findings.append(_judge(catalog, obj, key, (facts or {}).get(key)))
+            checked.append(_check(catalog, obj, key, (observed or {}).get(key)))
         elif obj["kind"] == kinds.CLUSTER and (name := referred(obj, kinds.MANAGED_CLUSTER)):
             key = Key(namespace_of(obj), name)
             if not catalog.get(kinds.MANAGED_CLUSTER, *key):
                 lack = (
                     f"{kinds.title(obj)} has no {kinds.MANAGED_CLUSTER} at its infrastructureRef."
                 )
-                findings.append(Finding(key, list(reference_problems(obj)), lack, members=[obj]))
-    return findings
+                checked.append(CheckedCluster(key, [obj], list(reference_findings(obj)), lack))
+    return checked
 
 
-async def read_facts(cloud: Provisioner, plan: Blueprint) -> Facts | None:
+async def observe(cloud: Provisioner, desired: Desired) -> Observed | None:
     """Read the cloud, or raise `CloudError`. None if netctl has already built the cluster."""
-    cluster = await cloud.get_cluster(plan.cluster_id)
+    cluster = await cloud.get_cluster(desired.cluster_id)
     if cluster and OWNER_KEY in cluster.labels:
         return None
-    facts = await read_network(cloud, plan, placing=True)
-    return replace(facts, foreign_cluster=cluster is not None)
+    observed = await observe_network(cloud, desired, placing=True)
+    return replace(observed, foreign_cluster=cluster is not None)
 
 
-def _judge(catalog: Documents, managed: Json, key: Key, facts: Facts | None) -> Finding:
+def _check(
+    catalog: Documents, managed: Json, key: Key, observed: Observed | None
+) -> CheckedCluster:
     state = State(VERSION, str(key), "")
-    members = gather(catalog, managed, state)
-    plan, problems = read_set(members)
-    primary, more = preflight(plan, facts, state) if plan else (None, [])
-    missing = members.missing()
-    return Finding(
+    objects = find_objects(catalog, managed, state)
+    desired, findings = read_spec(objects)
+    primary, more = preflight(desired, observed, state) if desired else (None, [])
+    missing = objects.missing()
+    return CheckedCluster(
         key,
-        problems + more,
+        objects.everything,
+        findings + more,
         missing[1] if missing else "",
         primary.name if primary else "",
-        members.everything,
-        plan if plan and plan.addressable else None,
+        desired if desired and desired.addressable else None,
     )
 
 

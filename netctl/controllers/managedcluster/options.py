@@ -1,5 +1,7 @@
 """What an operator, or a test, can set."""
 
+import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 
@@ -7,7 +9,7 @@ from dataclasses import dataclass, field
 class Timing:
     """In seconds. Polls and retries start at the first figure and slow down to the second."""
 
-    #: How long a set's membership must stand still, so that one `kubectl apply` is seen whole.
+    #: How long a new cluster waits for more objects, so that one `kubectl apply` is seen whole.
     steady: float = 5
     poll: float = 0.5
     slow_poll: float = 15
@@ -25,3 +27,5 @@ class Options:
     watch_filter: str = ""
     token_kubeconfig: bool = False
     timing: Timing = field(default_factory=Timing)
+    #: Seconds since the epoch. The record holds such times, so they must compare across processes.
+    clock: Callable[[], float] = time.time

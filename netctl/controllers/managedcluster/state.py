@@ -5,13 +5,20 @@ reading the old one.
 """
 
 import hashlib
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import msgspec
 
 from netctl import Json, NetctlError
-from netctl.cloud import ClusterId, Failure
-from netctl.controllers.managedcluster.kinds import STATE, annotations, dig, name_of, namespace_of
+from netctl.cloud import ClusterId, Failure, GkeCluster
+from netctl.controllers.managedcluster.kinds import (
+    POOL,
+    STATE,
+    annotations,
+    dig,
+    name_of,
+    namespace_of,
+)
 
 VERSION = 1
 OWNER_KEY = "netctl-owner"
@@ -25,11 +32,13 @@ class UnreadableState(NetctlError):
     """The record cannot be trusted, so nothing may be created or deleted."""
 
 
-class _Stored(msgspec.Struct, rename="camel", omit_defaults=True):
-    pass
+class _Stored(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
+    def replace(self, **changes: Any) -> Self:
+        """Return a copy with some fields changed."""
+        return msgspec.structs.replace(self, **changes)
 
 
-class Resource(_Stored):
+class Resource(_Stored, frozen=True):
     """The full identity of something in the cloud. A pool has its cluster's `name`."""
 
     kind: Literal["network", "subnet", "cluster", "pool"]
@@ -46,7 +55,7 @@ class Resource(_Stored):
         return f"{self.kind} {self.pool or self.name}"
 
 
-class _Write(_Stored):
+class _Write(_Stored, frozen=True):
     action: Action
     target: Resource
 
@@ -54,7 +63,7 @@ class _Write(_Stored):
         return (self.action, self.target) == (action, target)
 
 
-class Pending(_Write):
+class Pending(_Write, frozen=True):
     """A write that was about to be sent. With no `operation`, its outcome is unknown."""
 
     request_id: str
@@ -62,7 +71,7 @@ class Pending(_Write):
     operation: str = ""
 
 
-class Setback(_Write):
+class FailedWrite(_Write, frozen=True):
     """The last write, which failed and is not repeated before `retry_at`."""
 
     kind: Failure
@@ -71,7 +80,7 @@ class Setback(_Write):
     retry_at: float
 
 
-class ClusterRecord(_Stored):
+class ClusterRecord(_Stored, frozen=True):
     """The GKE cluster, from just before it is asked for. Once `built`, it is never made again."""
 
     target: Resource
@@ -83,8 +92,8 @@ class ClusterRecord(_Stored):
     built: bool = False
 
 
-class State(_Stored):
-    """All that netctl remembers of one set. `pools` maps object names to node pool names."""
+class State(_Stored, frozen=True):
+    """All that netctl remembers of one cluster. `pools` maps object names to node pool names."""
 
     version: int
     owner: str
@@ -96,16 +105,16 @@ class State(_Stored):
     resources: list[Resource] = []
     cluster: ClusterRecord | None = None
     pending: Pending | None = None
-    setback: Setback | None = None
+    failed: FailedWrite | None = msgspec.field(default=None, name="setback")
 
     @property
     def claimed(self) -> bool:
-        """Whether the set has ever passed the preflight."""
+        """Whether the spec has ever passed the preflight."""
         return bool(self.accepted)
 
     @property
     def mark(self) -> str:
-        """What tells this set's resources from all others."""
+        """What tells this cluster's resources from all others."""
         return hashlib.sha256(f"{self.owner}/{self.salt}".encode()).hexdigest()[:32]
 
     def marked(self, description: str) -> str:
@@ -114,6 +123,25 @@ class State(_Stored):
 
     def is_marked(self, description: str) -> bool:
         return description.endswith(self.marked(""))
+
+    def owns(self, cluster: GkeCluster | None) -> bool:
+        return cluster is not None and cluster.labels.get(OWNER_KEY) == self.mark
+
+    def is_creating(self, target: Resource) -> bool:
+        """Say whether `target` has been asked for, with no word yet that it is finished."""
+        return self.pending is not None and self.pending.is_for("create", target)
+
+    def with_resource(self, target: Resource) -> Self:
+        """Return a copy that has `target` among the resources to delete."""
+        known = target in self.resources
+        return self if known else self.replace(resources=[*self.resources, target])
+
+    def without_pool(self, name: str) -> Self:
+        """Return a copy that has forgotten the GCPManagedMachinePool with this name."""
+        return self.replace(
+            pools={key: value for key, value in self.pools.items() if key != name},
+            accepted={k: v for k, v in self.accepted.items() if k != f"{POOL}/{name}"},
+        )
 
     def encode(self) -> str:
         return msgspec.json.encode(self).decode()

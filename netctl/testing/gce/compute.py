@@ -8,7 +8,7 @@ from ipaddress import IPv4Network
 from netctl.cloud.names import is_name, last_part, subnet_path, vpc_path
 from netctl.cloud.networks import AUTO_MODE_RANGE, PROXY_ONLY_PURPOSES
 from netctl.testing.gce.protocol import LINK, Exchange, Json, Refusal, not_found, path_of
-from netctl.testing.gce.world import World
+from netctl.testing.gce.store import Store
 
 _ROUTE = re.compile(
     r"(?P<scope>projects/(?P<project>[^/]+)/(?:global|aggregated|(?:regions|zones)/[^/]+))"
@@ -23,15 +23,15 @@ def ranges_of(subnet: Json) -> list[str]:
 
 
 class Compute:
-    """Answers Compute requests from a `World`."""
+    """Answers Compute requests from a `Store`."""
 
-    def __init__(self, world: World) -> None:
-        self._world = world
+    def __init__(self, store: Store) -> None:
+        self._store = store
         self._by_request_id: dict[str, Json] = {}
         self.project_numbers: dict[str, str] = {}
 
-    def handle(self, call: Exchange, page_size: int, doom: Refusal | None) -> Json:
-        """Answer `call`. A write that is accepted fails in its operation if `doom` is given."""
+    def handle(self, call: Exchange, page_size: int, failure: Refusal | None) -> Json:
+        """Answer `call`. A write that is accepted fails in its operation if `failure` is given."""
         if re.fullmatch(r"projects/[^/]+", call.path):
             project = last_part(call.path)
             return {"kind": "compute#project", "name": self.project_numbers.get(project, project)}
@@ -39,8 +39,8 @@ class Compute:
         if not route:
             raise not_found(call.path)
         match call.method, route["collection"], bool(route["name"]):
-            case "GET", "operations", True if call.path in self._world.operations:
-                return self._world.operations[call.path]
+            case "GET", "operations", True if call.path in self._store.operations:
+                return self._store.operations[call.path]
             case "GET", "networks" | "subnetworks", True:
                 return self._shown(call.path)
             case "GET", "subnetworks", False if route["scope"].endswith("/aggregated"):
@@ -48,14 +48,14 @@ class Compute:
             case "GET", "networks" | "subnetworks", False:
                 return _page(call, self._under(call.path + "/"), page_size)
             case "POST", "instanceGroupManagers", True if route["action"]:
-                group = self._world.get(call.path.removesuffix(route["action"]))
+                group = self._store.get(call.path.removesuffix(route["action"]))
                 return _page(call, group["managedInstances"], page_size, "managedInstances")
             case ("POST", "networks" | "subnetworks", False) | (
                 "DELETE",
                 "networks" | "subnetworks",
                 True,
             ):
-                return self._write(call, route["scope"], doom)
+                return self._write(call, route["scope"], failure)
         raise not_found(call.path)
 
     def put_network(self, path: str, fields: Json) -> None:
@@ -77,14 +77,14 @@ class Compute:
     def auto_subnet(self, network: str, region: str) -> str:
         """Give the path of an auto-mode network's subnet, which is made when first needed."""
         path = subnet_path(network.split("/")[1], region, last_part(network))
-        if path not in self._world.resources:
+        if path not in self._store.resources:
             cidr = self.free_range(network, AUTO_MODE_RANGE, 20, [])
             self.put_subnet(path, {"network": network, "ipCidrRange": cidr})
         return path
 
     def subnets_of(self, network: str) -> dict[str, Json]:
         """Return a network's subnets by path."""
-        subnets = self._world.of_type("subnetworks")
+        subnets = self._store.of_type("subnetworks")
         return {path: s for path, s in subnets.items() if s["network"] == LINK + network}
 
     def free_range(self, network: str, within: IPv4Network, mask: int, also: list[str]) -> str:
@@ -109,8 +109,8 @@ class Compute:
 
     def require_ready(self, path: str) -> None:
         """Refuse if the resource is missing or an operation is changing it."""
-        self._world.get(path)
-        if self._world.busy(path):
+        self._store.get(path)
+        if self._store.busy(path):
             raise Refusal("resourceNotReady", f"The resource '{path}' is not ready")
 
     def _taken(self, network: str) -> list[IPv4Network]:
@@ -118,16 +118,16 @@ class Compute:
         return [IPv4Network(cidr) for subnet in subnets for cidr in ranges_of(subnet)]
 
     def _put(self, path: str, kind: str, fields: Json) -> None:
-        identity = {"kind": kind, "id": str(next(self._world.ids)), "selfLink": LINK + path}
-        self._world.resources[path] = fields | identity | {"name": last_part(path)}
+        identity = {"kind": kind, "id": str(next(self._store.ids)), "selfLink": LINK + path}
+        self._store.resources[path] = fields | identity | {"name": last_part(path)}
 
     def _shown(self, path: str) -> Json:
-        resource = self._world.get(path)
+        resource = self._store.get(path)
         subnets = self.subnets_of(path) if "/global/networks/" in path else {}
         return resource | ({"subnetworks": [LINK + p for p in subnets]} if subnets else {})
 
     def _under(self, prefix: str) -> list[Json]:
-        return [self._shown(p) for p in sorted(self._world.resources) if p.startswith(prefix)]
+        return [self._shown(p) for p in sorted(self._store.resources) if p.startswith(prefix)]
 
     def _aggregated(self, call: Exchange, project: str, page_size: int) -> Json:
         page = _page(call, self._under(f"projects/{project}/regions/"), page_size)
@@ -137,7 +137,7 @@ class Compute:
             scope["subnetworks"].append(subnet)
         return page | {"items": scopes}
 
-    def _write(self, call: Exchange, scope: str, doom: Refusal | None) -> Json:
+    def _write(self, call: Exchange, scope: str, failure: Refusal | None) -> Json:
         request_id = call.query.get("requestId", "")
         if request_id in self._by_request_id:
             return self._by_request_id[request_id]
@@ -152,13 +152,13 @@ class Compute:
             self._require_unused(target)
 
         def work() -> Json:
-            if inserting == bool(doom):
+            if inserting == bool(failure):
                 self.remove(target)
-            return doom.in_compute_operation() if doom else {}
+            return failure.in_compute_operation() if failure else {}
 
         operation = {
             "kind": "compute#operation",
-            "name": f"operation-{next(self._world.ids)}",
+            "name": f"operation-{next(self._store.ids)}",
             "operationType": "insert" if inserting else "delete",
             "targetLink": LINK + target,
         }
@@ -167,17 +167,17 @@ class Compute:
         if request_id:
             operation["clientOperationId"] = request_id
             self._by_request_id[request_id] = operation
-        return self._world.begin(f"{scope}/operations/{operation['name']}", operation, target, work)
+        return self._store.begin(f"{scope}/operations/{operation['name']}", operation, target, work)
 
     def remove(self, path: str) -> None:
         """Take a subnet away, or a network with its subnets, whoever uses it."""
         for gone in (path, *self.subnets_of(path)):
-            self._world.resources.pop(gone, None)
+            self._store.resources.pop(gone, None)
 
     def _insert(self, path: str, body: Json) -> None:
         if not is_name(str(body.get("name", ""))):
             raise Refusal("invalid", "Invalid value for field 'resource.name'.")
-        self._world.require_new(path)
+        self._store.require_new(path)
         put: Callable[[str, Json], None] = self.put_network
         if "/global/networks/" in path:
             if "autoCreateSubnetworks" not in body:
@@ -197,12 +197,12 @@ class Compute:
     def _require_unused(self, path: str) -> None:
         users = [
             user
-            for user, cluster in self._world.of_type("clusters").items()
+            for user, cluster in self._store.of_type("clusters").items()
             if path in cluster["networkConfig"].values()
         ]
         users += [
             user
-            for user, rule in self._world.of_type("firewalls").items()
+            for user, rule in self._store.of_type("firewalls").items()
             if path_of(rule["network"]) == path
         ]
         users += [subnet for subnet in self.subnets_of(path) if not self._is_automatic(subnet)]
@@ -215,8 +215,8 @@ class Compute:
             raise Refusal("invalid", "Cannot delete auto subnetwork from an auto mode network.")
 
     def _is_automatic(self, path: str) -> bool:
-        network = path_of(self._world.resources[path]["network"])
-        auto_mode = self._world.resources.get(network, {}).get("autoCreateSubnetworks")
+        network = path_of(self._store.resources[path]["network"])
+        auto_mode = self._store.resources.get(network, {}).get("autoCreateSubnetworks")
         return bool(auto_mode) and network == vpc_path(path.split("/")[1], last_part(path))
 
 

@@ -18,7 +18,7 @@ from netctl.testing.gce.compute import Compute
 from netctl.testing.gce.gke import Gke
 from netctl.testing.gce.protocol import Exchange, Hangup, Json, Refusal, not_found
 from netctl.testing.gce.server import Server
-from netctl.testing.gce.world import World
+from netctl.testing.gce.store import Store
 
 Hook = Callable[[Exchange], object]
 
@@ -69,9 +69,9 @@ class GceEmulator:
             "universe/universe-domain": "googleapis.com",
         }
         self._lock = threading.RLock()
-        self._world = World()
-        self._compute = Compute(self._world)
-        self._gke = Gke(self._world, self._compute)
+        self._store = Store()
+        self._compute = Compute(self._store)
+        self._gke = Gke(self._store, self._compute)
         self.project_numbers = self._compute.project_numbers
         self._write_faults: list[_WriteFault] = []
         self._flowing, self._stopped = threading.Event(), threading.Event()
@@ -150,7 +150,7 @@ class GceEmulator:
             "secondaryIpRanges": secondary_ranges(ranges or {}),
         }
         with self._lock:
-            if network not in self._world.resources:
+            if network not in self._store.resources:
                 self.add_vpc(vpc, project=project)
             self._compute.put_subnet(subnet_path(project, region or self.region, name), fields)
 
@@ -175,13 +175,13 @@ class GceEmulator:
     def edit(self) -> Iterator[dict[str, Json]]:
         """Lend out all resources by `projects/...` path, to be changed in place."""
         with self._lock:
-            self._world.settle(self.operation_time)
-            yield self._world.resources
+            self._store.finish_due(self.operation_time)
+            yield self._store.resources
 
     def snapshot(self, collection: str | None = None) -> dict[str, Json]:
         """Copy all resources by path, or those of one collection such as `clusters`."""
         with self.edit() as resources:
-            return copy.deepcopy(self._world.of_type(collection) if collection else resources)
+            return copy.deepcopy(self._store.of_type(collection) if collection else resources)
 
     def is_empty(self) -> bool:
         """Say whether no project holds any resource."""
@@ -195,7 +195,7 @@ class GceEmulator:
     def expire_operations(self) -> None:
         """Forget all operations, as Google does with old ones."""
         with self._lock:
-            self._world.operations.clear()
+            self._store.operations.clear()
 
     def _keys(self, vpc: str, subnet: str) -> dict[str, Any]:
         return {
@@ -222,7 +222,7 @@ class GceEmulator:
                 reply = self._api(call, headers) if api else self._metadata(call, headers)
                 call.status, call.reply = 200, copy.deepcopy(reply)
         except Refusal as refusal:
-            call.status, call.reply = refusal.shape.status, refusal.reply()
+            call.status, call.reply = refusal.format.status, refusal.reply()
         if write and self.after_write:
             self.after_write(call)
         if self.after_call:
@@ -244,15 +244,15 @@ class GceEmulator:
         if name in self.deny or (listing and self.deny_list):
             raise Refusal("forbidden", f"Required permission is missing for '{call.path}'")
         fault = next((f for f in self._write_faults if f.matching in str(call)), None)
-        doom = None
+        failure = None
         if fault and call.is_write:
             self._write_faults.remove(fault)
             if not fault.in_operation:
                 raise fault.refusal
-            doom = fault.refusal
+            failure = fault.refusal
         if call.api == "compute":
-            return self._compute.handle(call, self.page_size, doom)
-        return self._gke.handle(call, doom)
+            return self._compute.handle(call, self.page_size, failure)
+        return self._gke.handle(call, failure)
 
     def _metadata(self, call: Exchange, headers: Message) -> Json | str:
         if self.metadata_down:

@@ -10,7 +10,7 @@ from netctl.cloud.names import is_name, last_part, region_of, subnet_path, vpc_p
 from netctl.cloud.networks import ORDINARY_PURPOSES
 from netctl.testing.gce.compute import Compute
 from netctl.testing.gce.protocol import LINK, Exchange, Json, Refusal, not_found, path_of
-from netctl.testing.gce.world import World
+from netctl.testing.gce.store import Store
 
 _ROUTE = re.compile(
     r"(?P<parent>projects/[^/]+/locations/[^/]+)/(?P<collection>clusters|operations)"
@@ -23,47 +23,47 @@ _USES = {"cluster": "/14", "services": "/20"}
 
 
 class Gke:
-    """Answers GKE requests from a `World`."""
+    """Answers GKE requests from a `Store`."""
 
-    def __init__(self, world: World, compute: Compute) -> None:
-        self._world, self._compute = world, compute
+    def __init__(self, store: Store, compute: Compute) -> None:
+        self._store, self._compute = store, compute
         self._added_ranges: dict[str, list[Json]] = {}
 
-    def handle(self, call: Exchange, doom: Refusal | None) -> Json:
-        """Answer `call`. A write that is accepted fails in its operation if `doom` is given."""
+    def handle(self, call: Exchange, failure: Refusal | None) -> Json:
+        """Answer `call`. A write that is accepted fails in its operation if `failure` is given."""
         route = _ROUTE.fullmatch(call.path)
         if not route:
             raise not_found(call.path)
         match call.method, route["collection"], bool(route["name"]), bool(route["pool"]):
-            case "GET", "operations", True, False if call.path in self._world.operations:
-                return self._world.operations[call.path]
+            case "GET", "operations", True, False if call.path in self._store.operations:
+                return self._store.operations[call.path]
             case "GET", "clusters", True, False:
-                return self._world.get(call.path)
+                return self._store.get(call.path)
             case "POST", "clusters", False, False:
-                return self._create(route["parent"], call.body.get("cluster", {}), doom)
+                return self._create(route["parent"], call.body.get("cluster", {}), failure)
             case "DELETE", "clusters", True, _:
                 cluster = f"{route['parent']}/clusters/{route['name']}"
-                return self._delete(cluster, route["pool"], doom)
+                return self._delete(cluster, route["pool"], failure)
         raise not_found(call.path)
 
     def remove(self, path: str) -> None:
         """Take a cluster away, with its instance groups and the ranges that were added for it."""
-        cluster = self._world.resources.pop(path)
+        cluster = self._store.resources.pop(path)
         for pool in cluster.get("nodePools", ()):
             self._remove_groups(pool)
-        subnet = self._world.resources.get(cluster["networkConfig"]["subnetwork"], {})
+        subnet = self._store.resources.get(cluster["networkConfig"]["subnetwork"], {})
         added = self._added_ranges.pop(path, [])
         if kept := [r for r in subnet.pop("secondaryIpRanges", ()) if r not in added]:
             subnet["secondaryIpRanges"] = kept
 
-    def _create(self, parent: str, asked: Json, doom: Refusal | None) -> Json:
+    def _create(self, parent: str, asked: Json, failure: Refusal | None) -> Json:
         _, project, _, location = parent.split("/")
         pools = asked.get("nodePools", [])
         names = [str(item.get("name", "")) for item in (asked, *pools)]
         if not pools or not all(is_name(name) and len(name) <= 40 for name in names):
             raise _bad("A cluster needs a node pool, and both need names of up to 40 characters.")
         path = f"{parent}/clusters/{asked['name']}"
-        self._world.require_new(path)
+        self._store.require_new(path)
         network, subnet = self._placement(project, region_of(location), asked)
         policy = self._allocate(path, network, subnet, asked.get("ipAllocationPolicy", {}))
         version = asked.get("initialClusterVersion", "")
@@ -71,7 +71,7 @@ class Gke:
         zones = (
             [location] if region_of(location) != location else [f"{location}-{z}" for z in "abc"]
         )
-        cluster = self._world.resources[path] = asked | {
+        cluster = self._store.resources[path] = asked | {
             "location": location,
             "status": "PROVISIONING",
             "network": last_part(network),
@@ -92,16 +92,16 @@ class Gke:
             for item in (cluster, *cluster["nodePools"]):
                 item["status"] = "RUNNING"
 
-        return self._begin("CREATE_CLUSTER", path, cluster, work, doom)
+        return self._begin("CREATE_CLUSTER", path, cluster, work, failure)
 
     def _placement(self, project: str, region: str, asked: Json) -> tuple[str, str]:
         network, subnet = asked.get("network", "default"), asked.get("subnetwork", "")
         network = path_of(network) if "/" in network else vpc_path(project, network)
-        if network not in self._world.resources:
+        if network not in self._store.resources:
             raise _bad(f'Network "{last_part(network)}" does not exist.')
         self._compute.require_ready(network)
         if not subnet:
-            if self._world.resources[network].get("autoCreateSubnetworks"):
+            if self._store.resources[network].get("autoCreateSubnetworks"):
                 return network, self._compute.auto_subnet(network, region)
             raise _bad(
                 f'Network "{last_part(network)}" uses manual subnet mode'
@@ -119,7 +119,7 @@ class Gke:
         return network, subnet
 
     def _allocate(self, path: str, network: str, subnet_at: str, asked: Json) -> Json:
-        subnet, policy = self._world.resources[subnet_at], dict(asked)
+        subnet, policy = self._store.resources[subnet_at], dict(asked)
         existing = {r["rangeName"]: r["ipCidrRange"] for r in subnet.get("secondaryIpRanges", ())}
         named = [name for use in _USES if (name := asked.get(f"{use}SecondaryRangeName"))]
         if len(set(named)) < len(named):
@@ -138,7 +138,7 @@ class Gke:
             if cidr.startswith("/"):
                 cidr = self._compute.free_range(network, _PRIVATE, int(cidr[1:]), taken)
                 taken.append(cidr)
-            name = policy[f"{use}SecondaryRangeName"] = f"gke-{use}-{next(self._world.ids)}"
+            name = policy[f"{use}SecondaryRangeName"] = f"gke-{use}-{next(self._store.ids)}"
             added[name] = cidr
         for use in _USES:
             policy[f"{use}Ipv4CidrBlock"] = (existing | added)[policy[f"{use}SecondaryRangeName"]]
@@ -146,13 +146,13 @@ class Gke:
         subnet["secondaryIpRanges"] = secondary_ranges(existing | added)
         return policy
 
-    def _delete(self, path: str, pool_name: str | None, doom: Refusal | None) -> Json:
-        cluster = self._world.get(path)
-        if self._world.busy(path):
+    def _delete(self, path: str, pool_name: str | None, failure: Refusal | None) -> Json:
+        cluster = self._store.get(path)
+        if self._store.busy(path):
             raise Refusal("failedPrecondition", "Cluster is running incompatible operation.")
         if pool_name is None:
             cluster["status"] = "STOPPING"
-            return self._begin("DELETE_CLUSTER", path, cluster, lambda: self.remove(path), doom)
+            return self._begin("DELETE_CLUSTER", path, cluster, lambda: self.remove(path), failure)
         pool = next((p for p in cluster["nodePools"] if p["name"] == pool_name), None)
         if pool is None:
             raise not_found(f"{path}/nodePools/{pool_name}")
@@ -162,36 +162,36 @@ class Gke:
             self._remove_groups(pool)
             cluster["nodePools"].remove(pool)
 
-        return self._begin("DELETE_NODE_POOL", path, pool, work, doom)
+        return self._begin("DELETE_NODE_POOL", path, pool, work, failure)
 
     def _begin(
-        self, kind: str, path: str, subject: Json, work: Callable[[], None], doom: Refusal | None
+        self, kind: str, path: str, subject: Json, work: Callable[[], None], failure: Refusal | None
     ) -> Json:
         def finish() -> Json:
-            if doom:
-                subject.update(status="ERROR", conditions=[{"message": doom.message}])
-                return doom.in_gke_operation()
-            if path in self._world.resources:
+            if failure:
+                subject.update(status="ERROR", conditions=[{"message": failure.message}])
+                return failure.in_gke_operation()
+            if path in self._store.resources:
                 work()
             return {}
 
-        name = f"operation-{next(self._world.ids)}"
+        name = f"operation-{next(self._store.ids)}"
         operation = {"name": name, "operationType": kind}
         parent = path.rpartition("/clusters/")[0]
-        return self._world.begin(f"{parent}/operations/{name}", operation, path, finish)
+        return self._store.begin(f"{parent}/operations/{name}", operation, path, finish)
 
     def _add_group(self, project: str, zone: str, cluster: Json, pool: Json) -> str:
-        stem = f"gke-{cluster['name'][:20]}-{pool['name'][:20]}-{next(self._world.ids)}"
+        stem = f"gke-{cluster['name'][:20]}-{pool['name'][:20]}-{next(self._store.ids)}"
         scope = f"projects/{project}/zones/{zone}"
         path = f"{scope}/instanceGroupManagers/{stem}-grp"
         nodes = range(pool.get("initialNodeCount", 0))
         instances = [{"instance": f"{LINK}{scope}/instances/{stem}-{n}"} for n in nodes]
-        self._world.resources[path] = {"managedInstances": instances}
+        self._store.resources[path] = {"managedInstances": instances}
         return LINK + path
 
     def _remove_groups(self, pool: Json) -> None:
         for url in pool.get("instanceGroupUrls", ()):
-            self._world.resources.pop(path_of(url), None)
+            self._store.resources.pop(path_of(url), None)
 
 
 def _bad(message: str) -> Refusal:

@@ -34,7 +34,7 @@ class Hangup(Exception):
     """Raise it in a hook to close the connection without a reply."""
 
 
-class Shape(NamedTuple):
+class ErrorFormat(NamedTuple):
     """An error's HTTP status, its reason in a reply and its code in an operation."""
 
     status: int
@@ -42,29 +42,29 @@ class Shape(NamedTuple):
     code: str = ""
 
 
-ERROR_SHAPES: Mapping[str, Shape] = {
-    "invalid": Shape(400, "invalid", "INVALID_USAGE"),
-    "badRequest": Shape(400, "badRequest", "INVALID_ARGUMENT"),
-    "resourceNotReady": Shape(400, "resourceNotReady", "RESOURCE_NOT_READY"),
-    "resourceInUseByAnotherResource": Shape(
+ERROR_SHAPES: Mapping[str, ErrorFormat] = {
+    "invalid": ErrorFormat(400, "invalid", "INVALID_USAGE"),
+    "badRequest": ErrorFormat(400, "badRequest", "INVALID_ARGUMENT"),
+    "resourceNotReady": ErrorFormat(400, "resourceNotReady", "RESOURCE_NOT_READY"),
+    "resourceInUseByAnotherResource": ErrorFormat(
         400, "resourceInUseByAnotherResource", "RESOURCE_IN_USE_BY_ANOTHER_RESOURCE"
     ),
-    "failedPrecondition": Shape(400, "failedPrecondition", "CLUSTER_ALREADY_HAS_OPERATION"),
-    "authError": Shape(401, "authError", "UNAUTHENTICATED"),
-    "forbidden": Shape(403, "forbidden", "PERMISSION_DENIED"),
-    "rateLimitExceeded": Shape(403, "rateLimitExceeded", "RATE_LIMIT_EXCEEDED"),
-    "userRateLimitExceeded": Shape(
+    "failedPrecondition": ErrorFormat(400, "failedPrecondition", "CLUSTER_ALREADY_HAS_OPERATION"),
+    "authError": ErrorFormat(401, "authError", "UNAUTHENTICATED"),
+    "forbidden": ErrorFormat(403, "forbidden", "PERMISSION_DENIED"),
+    "rateLimitExceeded": ErrorFormat(403, "rateLimitExceeded", "RATE_LIMIT_EXCEEDED"),
+    "userRateLimitExceeded": ErrorFormat(
         403, "userRateLimitExceeded", "RESOURCE_OPERATION_RATE_EXCEEDED"
     ),
-    "accessNotConfigured": Shape(403, "accessNotConfigured", "SERVICE_DISABLED"),
-    "quotaExceeded": Shape(403, "quotaExceeded", "QUOTA_EXCEEDED"),
-    "notFound": Shape(404, "notFound", "RESOURCE_NOT_FOUND"),
-    "alreadyExists": Shape(409, "alreadyExists", "RESOURCE_ALREADY_EXISTS"),
-    "tooManyRequests": Shape(429, "rateLimitExceeded", "RATE_LIMIT_EXCEEDED"),
-    "backendError": Shape(503, "backendError", "INTERNAL_ERROR"),
-    "detailsOnly": Shape(403, code="RATE_LIMIT_EXCEEDED"),
-    "html": Shape(502),
-    "htmlNotFound": Shape(404),
+    "accessNotConfigured": ErrorFormat(403, "accessNotConfigured", "SERVICE_DISABLED"),
+    "quotaExceeded": ErrorFormat(403, "quotaExceeded", "QUOTA_EXCEEDED"),
+    "notFound": ErrorFormat(404, "notFound", "RESOURCE_NOT_FOUND"),
+    "alreadyExists": ErrorFormat(409, "alreadyExists", "RESOURCE_ALREADY_EXISTS"),
+    "tooManyRequests": ErrorFormat(429, "rateLimitExceeded", "RATE_LIMIT_EXCEEDED"),
+    "backendError": ErrorFormat(503, "backendError", "INTERNAL_ERROR"),
+    "detailsOnly": ErrorFormat(403, code="RATE_LIMIT_EXCEEDED"),
+    "html": ErrorFormat(502),
+    "htmlNotFound": ErrorFormat(404),
 }
 _BY_STATUS = {shape.status: shape for shape in reversed(list(ERROR_SHAPES.values()))}
 _GRPC_CODES = {400: 3, 401: 16, 403: 7, 404: 5, 409: 6, 429: 8}
@@ -75,17 +75,17 @@ class Refusal(Exception):
 
     def __init__(self, shape: str | int, message: str = "") -> None:
         if isinstance(shape, str):
-            self.shape = ERROR_SHAPES[shape]
+            self.format = ERROR_SHAPES[shape]
         elif shape >= 500 or shape not in _BY_STATUS:
-            self.shape = ERROR_SHAPES["backendError"]._replace(status=shape)
+            self.format = ERROR_SHAPES["backendError"]._replace(status=shape)
         else:
-            self.shape = _BY_STATUS[shape]
+            self.format = _BY_STATUS[shape]
         self.message = message or f"The emulator was told to fail with {shape}."
         super().__init__(self.message)
 
     def reply(self) -> Json | str:
         """Give the body of an HTTP reply."""
-        status, reason, code = self.shape
+        status, reason, code = self.format
         if not code:
             return f"<html><title>Error {status}</title></html>"
         error: Json = {"code": status, "message": self.message}
@@ -102,15 +102,15 @@ class Refusal(Exception):
     def in_compute_operation(self) -> Json:
         """Give the fields of a Compute operation that failed so."""
         return {
-            "error": {"errors": [{"code": self.shape.code, "message": self.message}]},
-            "httpErrorStatusCode": self.shape.status,
-            "httpErrorMessage": self.shape.reason.upper(),
+            "error": {"errors": [{"code": self.format.code, "message": self.message}]},
+            "httpErrorStatusCode": self.format.status,
+            "httpErrorMessage": self.format.reason.upper(),
         }
 
     def in_gke_operation(self) -> Json:
         """Give the fields of a GKE operation that failed so."""
         special = {"quotaExceeded": 8, "failedPrecondition": 9}
-        code = special.get(self.shape.reason) or _GRPC_CODES.get(self.shape.status, 13)
+        code = special.get(self.format.reason) or _GRPC_CODES.get(self.format.status, 13)
         return {"error": {"code": code, "message": self.message}}
 
 

@@ -41,7 +41,7 @@ async def rig(control_plane, crds, namespace, gce, monkeypatch):
 
 
 class Rig:
-    """One set in a namespace of its own, and its cloud."""
+    """One cluster in a namespace of its own, and its cloud."""
 
     def __init__(self, client, kubeconfig, namespace, gce):
         self.client, self.kubeconfig, self.namespace, self.gce = client, kubeconfig, namespace, gce

@@ -1,4 +1,4 @@
-"""The sample set, with edits."""
+"""The sample cluster, with edits."""
 
 import copy
 

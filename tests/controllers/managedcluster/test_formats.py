@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from netctl.controllers.managedcluster.conditions import Verdict, following, merge
+from netctl.controllers.managedcluster.reconcile.conditions import Condition, for_gke_status, merge
 from netctl.controllers.managedcluster.state import UnreadableState, read_state
 from tests.controllers.managedcluster.manifests import CP
 
@@ -61,11 +61,11 @@ def test_unreadable_record(text, cause):
 
 def test_transition_time_moves_only_with_the_status():
     days = [datetime(2030, 1, day, tzinfo=UTC) for day in (1, 2, 3)]
-    first = merge([{"type": "Theirs"}], [Verdict("Ready", False, "A")], days[0])
-    second = merge(first, [Verdict("Ready", False, "B", "x" * 20_000, "Error")], days[1])
+    first = merge([{"type": "Theirs"}], [Condition("Ready", False, "A")], days[0])
+    second = merge(first, [Condition("Ready", False, "B", "x" * 20_000, "Error")], days[1])
     assert second[1]["lastTransitionTime"] == "2030-01-01T00:00:00Z"
     assert (second[1]["severity"], len(second[1]["message"])) == ("Error", 10240)
-    assert merge(second, [Verdict("Ready", True)], days[2]) == [
+    assert merge(second, [Condition("Ready", True)], days[2]) == [
         {"type": "Theirs"},
         {"type": "Ready", "status": "True", "lastTransitionTime": "2030-01-03T00:00:00Z"},
     ]
@@ -86,6 +86,6 @@ def test_transition_time_moves_only_with_the_status():
 def test_cloud_status(status, ready, others):
     found = {
         v.type.replace("GKEControlPlane", "X"): v.status or v.reason.removeprefix("GKEControlPlane")
-        for v in following(CP, status, "")
+        for v in for_gke_status(CP, status, "")
     }
     assert found == {"Ready": ready, "XReady": ready} | {f"X{k}": v for k, v in others.items()}

@@ -185,7 +185,7 @@ async def test_conditions_lead_through_creation(rig):
         await rig.ready()
 
 
-async def test_nothing_is_written_until_the_membership_has_stood_still(rig):
+async def test_nothing_is_written_until_no_more_objects_have_joined_for_a_while(rig):
     await rig.apply(sample())
     async with rig.running(timing={"steady": FOREVER}):
         await rig.condition(MC, True, of="SpecAccepted")
@@ -197,7 +197,7 @@ async def test_nothing_is_written_until_the_membership_has_stood_still(rig):
     assert [pool["name"] for pool in rig.cluster["nodePools"]] == ["db", "web"]
 
 
-async def test_refused_set_writes_nothing_and_is_taken_up_once_cured(rig):
+async def test_refused_cluster_writes_nothing_and_is_taken_up_once_cured(rig):
     await rig.apply(sample(spec(POOL, scaling={})))
     async with rig.running():
         for kind in MC, CP, POOL:
@@ -256,12 +256,19 @@ async def test_failed_write_is_reported_and_waits_its_turn(
         await rig.ready()
 
 
-async def test_passing_failures_are_retried(rig):
+async def test_request_id_is_kept_while_the_outcome_is_unknown_and_renewed_after_a_refusal(rig):
     for shape in 503, 503, 503, "resourceNotReady", "quotaExceeded":
         rig.gce.fail_write("/subnetworks", shape)
+    sent = []
+    rig.gce.after_write = sent.append
     await rig.apply(sample())
     async with rig.running():
         await rig.ready()
+    tries = [call for call in sent if call.body.get("name") == "nodes"]
+    assert [call.status for call in tries] == [503, 503, 503, 400, 403, 200]
+    ids = [call.query["requestId"] for call in tries]
+    assert (len(set(ids[:4])), len(set(ids))) == (1, 3)
+    assert len(rig.gce.snapshot("subnetworks")) == 2
 
 
 async def test_cluster_in_error_or_gone_is_never_made_again(rig):
@@ -379,7 +386,7 @@ HANDS_OFF = {
 
 
 @pytest.mark.parametrize("edit", HANDS_OFF.values(), ids=HANDS_OFF)
-async def test_set_that_is_paused_or_not_ours_gets_no_write(rig, edit):
+async def test_cluster_that_is_paused_or_not_ours_gets_no_write(rig, edit):
     await rig.apply(sample(edit))
     before = [await rig.get(kind) for kind in (MC, CP, POOL)]
     async with rig.running():

@@ -6,8 +6,9 @@ from hypothesis import strategies as st
 
 from netctl import Key
 from netctl.cloud import Subnet, Vpc
-from netctl.controllers.managedcluster import Facts, check_documents
-from netctl.controllers.managedcluster.blueprint import default_cluster_name
+from netctl.controllers.managedcluster.offline import check_documents
+from netctl.controllers.managedcluster.preflight.observed import Observed
+from netctl.controllers.managedcluster.spec.read import default_cluster_name
 from tests.controllers.managedcluster.manifests import (
     CL,
     CP,
@@ -31,7 +32,7 @@ PROXY = subnet("proxy", "10.11.0.0/24", purpose="REGIONAL_MANAGED_PROXY")
 FAR = subnet("far", "10.12.0.0/24", region="europe-west1")
 AUTO = network(autoCreateSubnetworks=None)
 SHARED = network(hostProject="host")
-EMPTY = Facts()
+EMPTY = Observed()
 
 
 def there(name, cidr="10.10.0.0/22", ranges=None, vpc="shop-vpc", region="us-central1", **more):
@@ -39,16 +40,16 @@ def there(name, cidr="10.10.0.0/22", ranges=None, vpc="shop-vpc", region="us-cen
 
 
 def cloud(*existing, **vpc):
-    return Facts(Vpc("shop-vpc", **vpc), {(s.region, s.name): s for s in existing})
+    return Observed(Vpc("shop-vpc", **vpc), {(s.region, s.name): s for s in existing})
 
 
-def judge(edits, facts=None, more=()):
-    known = {Key("default", "shop"): facts} if facts else None
+def check(edits, observed=None, more=()):
+    known = {Key("default", "shop"): observed} if observed else None
     return check_documents([*sample(*edits), *more], known)[0]
 
 
-def faults(finding):
-    return [(p.reason, p.path) for p in finding.problems]
+def faults(checked):
+    return [(p.reason, p.field.partition(" ")[2]) for p in checked.findings]
 
 
 def rows(table):
@@ -101,11 +102,11 @@ ACCEPTED = {
 }
 
 
-@pytest.mark.parametrize("facts", [None, EMPTY], ids=["offline", "empty-project"])
+@pytest.mark.parametrize("observed", [None, EMPTY], ids=["offline", "empty-project"])
 @pytest.mark.parametrize("edits", rows(ACCEPTED))
-def test_accepted(edits, facts):
-    finding = judge(edits, facts)
-    assert (finding.problems, finding.incomplete, finding.primary_subnet) == ([], "", "nodes")
+def test_accepted(edits, observed):
+    checked = check(edits, observed)
+    assert (checked.findings, checked.incomplete, checked.primary_subnet) == ([], "", "nodes")
 
 
 UNSUPPORTED = {
@@ -129,8 +130,8 @@ UNSUPPORTED = {
 
 @pytest.mark.parametrize(("edit", "path"), rows(UNSUPPORTED))
 def test_unsupported_field(edit, path):
-    expected = f"spec.{path}" if path else r'spec["a\n.b"]'
-    assert faults(judge([edit])) == [("UnsupportedField", expected)]
+    expected = f"spec.{path}" if path else r"spec.a\n.b"
+    assert faults(check([edit])) == [("UnsupportedField", expected)]
 
 
 INVALID = {
@@ -179,7 +180,7 @@ INVALID = {
 
 @pytest.mark.parametrize(("edit", "path"), rows(INVALID))
 def test_invalid_spec(edit, path):
-    assert faults(judge([edit]))[0] == ("InvalidSpec", f"spec.{path}")
+    assert faults(check([edit]))[0] == ("InvalidSpec", f"spec.{path}")
 
 
 WITH_PODS = NODES | {"secondaryCidrBlocks": {"p": "10.64.0.0/16"}}
@@ -225,7 +226,7 @@ REFUSED = {
         cloud(there("nodes")),
         "SubnetConflict",
     ),
-    "foreign-cluster": ([], Facts(foreign_cluster=True), "GKEClusterNotOwned"),
+    "foreign-cluster": ([], Observed(foreign_cluster=True), "GKEClusterNotOwned"),
     "shared-network": ([SHARED], EMPTY, "SharedVPCResourceMissing"),
     "shared-ranges": ([SHARED, subnets(NODES)], cloud(there("nodes")), "SharedVPCResourceMissing"),
     "chosen-is-unknown": ([choose("typo")], EMPTY, "PrimarySubnetInvalid"),
@@ -243,9 +244,9 @@ REFUSED = {
 }
 
 
-@pytest.mark.parametrize(("edits", "facts", "reason"), rows(REFUSED))
-def test_refused(edits, facts, reason):
-    assert {p.reason for p in judge(edits, facts).problems} == {reason}
+@pytest.mark.parametrize(("edits", "observed", "reason"), rows(REFUSED))
+def test_refused(edits, observed, reason):
+    assert {p.reason for p in check(edits, observed).findings} == {reason}
 
 
 SHARED_RANGES = {"p": "10.64.0.0/16", "s": "10.65.0.0/20"}
@@ -268,20 +269,20 @@ PRIMARY = {
         cloud(there("nodes", ranges=SHARED_RANGES)),
         "nodes",
     ),
-    "offline-cannot-judge-annotation": ([choose("old")], None, ""),
-    "offline-cannot-judge-existing": ([subnets()], None, ""),
+    "offline-cannot-check-annotation": ([choose("old")], None, ""),
+    "offline-cannot-check-existing": ([subnets()], None, ""),
 }
 
 
-@pytest.mark.parametrize(("edits", "facts", "name"), rows(PRIMARY))
-def test_primary_subnet(edits, facts, name):
-    finding = judge(edits, facts)
-    assert (finding.problems, finding.primary_subnet) == ([], name)
+@pytest.mark.parametrize(("edits", "observed", "name"), rows(PRIMARY))
+def test_primary_subnet(edits, observed, name):
+    checked = check(edits, observed)
+    assert (checked.findings, checked.primary_subnet) == ([], name)
 
 
 def test_every_problem_is_reported_with_its_object_and_cure():
     edits = [spec(POOL, spot=True), spec(MP, replicas=4), pods("10.10.0.0/22"), choose("typo")]
-    assert [str(p) for p in judge(edits, EMPTY).problems] == [
+    assert [str(p) for p in check(edits, EMPTY).findings] == [
         "GCPManagedMachinePool/web spec.spot: netctl does not implement this field; remove it",
         "MachinePool/web spec.replicas: is 4, but must be 0 or a positive multiple of the "
         "3 zone(s)",
@@ -293,22 +294,22 @@ def test_every_problem_is_reported_with_its_object_and_cure():
 
 
 def test_two_pools_cannot_share_a_name():
-    finding = judge([], more=another_pool("db", nodePoolName="web"))
-    assert faults(finding) == [("InvalidSpec", "spec.nodePoolName")]
+    checked = check([], more=another_pool("db", nodePoolName="web"))
+    assert faults(checked) == [("InvalidSpec", "spec.nodePoolName")]
 
 
 @pytest.mark.parametrize("own", ["infrastructureRef", "controlPlaneRef"])
-def test_two_clusters_cannot_share_a_member(own):
+def test_two_clusters_cannot_share_an_object(own):
     [cluster] = [doc for doc in sample() if doc["kind"] == CL]
     twin = merged(cluster, {"metadata": {"name": "twin"}, "spec": {own: {"name": "other"}}})
-    [problem] = judge([], more=[twin]).problems
+    [problem] = check([], more=[twin]).findings
     assert "is also referred to by Cluster/shop" in problem.message
 
 
 @pytest.mark.parametrize("kind", [CL, MC, CP, MP, POOL])
-def test_incomplete_set_says_what_it_lacks(kind):
-    [finding] = check_documents([doc for doc in sample() if doc["kind"] != kind])
-    assert (finding.problems, kind in finding.incomplete) == ([], True)
+def test_incomplete_cluster_says_what_it_lacks(kind):
+    [checked] = check_documents([doc for doc in sample() if doc["kind"] != kind])
+    assert (checked.findings, kind in checked.incomplete) == ([], True)
 
 
 def test_default_cluster_name():
@@ -338,4 +339,4 @@ def test_no_document_crashes_the_check(path, junk):
     for step in path[:-1]:
         node = node[step]
     node[path[-1]] = junk
-    assert all(p.message for finding in check_documents(documents) for p in finding.problems)
+    assert all(p.message for checked in check_documents(documents) for p in checked.findings)

@@ -1,11 +1,10 @@
 """The Secrets through which users and Cluster API reach the new cluster."""
 
 import base64
-from datetime import UTC, datetime
 
 import netctl
 from netctl import Context, Json
-from netctl.cloud import ClusterId, GkeCluster, Provisioner
+from netctl.cloud import AccessToken, ClusterId, GkeCluster
 from netctl.controllers.managedcluster.kinds import dig, namespace_of
 
 SECRET = netctl.kind("v1", "Secret")
@@ -51,14 +50,13 @@ class Kubeconfigs:
         await self._write(_USER, render(cluster_id, cluster, {"exec": _PLUGIN}))
 
     async def write_with_token(
-        self, cloud: Provisioner, cluster_id: ClusterId, cluster: GkeCluster
+        self, token: AccessToken, cluster_id: ClusterId, cluster: GkeCluster, now: float
     ) -> float | None:
         """Write the Secret that Cluster API reads, and return the seconds until it is due again."""
-        token = await cloud.access_token()
         await self._write(_TOKEN, render(cluster_id, cluster, {"token": token.value}))
         if token.expires is None:
             return None
-        left = (token.expires - datetime.now(UTC)).total_seconds()
+        left = token.expires.timestamp() - now
         return max(left - _RENEW_BEFORE, _SOONEST_RENEWAL)
 
     async def delete(self) -> None:

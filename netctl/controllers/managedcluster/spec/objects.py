@@ -1,11 +1,12 @@
-"""Which objects form a set, and whether netctl may touch them."""
+"""Which objects describe one cluster, and whether netctl may touch them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from netctl import Json, quoted
+from netctl.admission import Finding
 from netctl.controllers.managedcluster import kinds
 from netctl.controllers.managedcluster.kinds import (
     CLUSTER,
@@ -14,12 +15,11 @@ from netctl.controllers.managedcluster.kinds import (
     MANAGED_CLUSTER,
     MEMBER_OF,
     POOL,
-    Problem,
     annotations,
     dig,
+    located,
     name_of,
     namespace_of,
-    problem,
     title,
 )
 from netctl.controllers.managedcluster.state import State, UnreadableState, read_state
@@ -66,7 +66,7 @@ def links(obj: Json) -> list[str]:
     return [link(kind, namespace_of(obj), name) for kind, name in names.items() if name]
 
 
-def sets_of(catalog: Catalog, obj: Json) -> list[str]:
+def managed_clusters_of(catalog: Catalog, obj: Json) -> list[str]:
     """Name the GCPManagedClusters that a change to `obj` concerns."""
     kind, namespace = obj["kind"], namespace_of(obj)
     if kind == CLUSTER:
@@ -79,7 +79,7 @@ def sets_of(catalog: Catalog, obj: Json) -> list[str]:
         return [referred(catalog.get(CLUSTER, namespace, n), MANAGED_CLUSTER) for n in names if n]
     parent = CLUSTER if kind == CONTROL_PLANE else MACHINE_POOL
     parents = catalog.linking(parent, link(kind, namespace, name_of(obj)))
-    named = [name for found in parents[:1] for name in sets_of(catalog, found)]
+    named = [name for found in parents[:1] for name in managed_clusters_of(catalog, found)]
     return [annotations(obj).get(MEMBER_OF, ""), *named]
 
 
@@ -91,26 +91,29 @@ def held_by_capg(obj: Json) -> bool:
     return not _CAPG_FINALIZERS.isdisjoint(kinds.finalizers(obj))
 
 
-def reference_problems(obj: Json) -> Iterator[Problem]:
+def reference_findings(obj: Json) -> Iterator[Finding]:
     """Refuse the references of a Cluster or MachinePool that netctl will not follow."""
     for kind in (MANAGED_CLUSTER, CONTROL_PLANE) if obj["kind"] == CLUSTER else (POOL,):
         path = _REFS[kind]
         if dig(obj, f"{path}.namespace", "") not in ("", namespace_of(obj)):
-            yield problem("InvalidSpec", obj, path, "refers to another namespace")
+            yield Finding(located(obj, path), "InvalidSpec", "refers to another namespace")
         elif dig(obj, path, Json()) and not referred(obj, kind):
-            yield problem("InvalidSpec", obj, path, f"must name a {kind}")
+            yield Finding(located(obj, path), "InvalidSpec", f"must name a {kind}")
 
 
-@dataclass
-class Members:
-    """One set. `pools` also holds recorded pools that have lost their MachinePool."""
+@dataclass(frozen=True)
+class ClusterObjects:
+    """The objects that describe one cluster, and what is wrong with the references among them.
+
+    `pools`, by name, also holds recorded pools that have lost their MachinePool.
+    """
 
     managed: Json
     cluster: Json | None = None
     control_plane: Json | None = None
-    machine_pools: list[Json] = field(default_factory=list)
-    pools: dict[str, Json] = field(default_factory=dict)
-    problems: list[Problem] = field(default_factory=list)
+    machine_pools: Sequence[Json] = ()
+    pools: Mapping[str, Json] = field(default_factory=dict)
+    findings: Sequence[Finding] = ()
 
     @property
     def dependents(self) -> list[Json]:
@@ -142,8 +145,19 @@ class Members:
         own = {name for name, pool in self.pools.items() if is_paused(pool)}
         return own | {referred(m, POOL) for m in self.machine_pools if is_paused(m)}
 
+    @property
+    def active_pools(self) -> list[Json]:
+        """The pools whose status is kept up: those neither paused nor being deleted."""
+        paused = self.paused_pools
+        return [p for n, p in self.pools.items() if n not in paused and not kinds.is_deleting(p)]
+
+    @property
+    def active_dependents(self) -> list[Json]:
+        """The control plane, if there is one, and `active_pools`."""
+        return [obj for obj in (self.control_plane, *self.active_pools) if obj]
+
     def missing(self) -> tuple[str, str] | None:
-        """Give the reason and message for waiting, unless the set is whole."""
+        """Give the reason and message for waiting, unless all the objects are there."""
         if not self.cluster:
             return "WaitingForCluster", "No Cluster has this object as its infrastructureRef."
         if not self.control_plane:
@@ -158,7 +172,7 @@ class Members:
         return None
 
     def disowned(self, watch_filter: str) -> str | None:
-        """Say why the set belongs to someone else, leaving aside CAPG's finalizers."""
+        """Say why the cluster belongs to someone else, leaving aside CAPG's finalizers."""
         label = dig(self.managed, "metadata.labels", Json()).get(_WATCH_FILTER, "")
         if label != watch_filter:
             return f"its {_WATCH_FILTER} label is {quoted(str(label))}, not {quoted(watch_filter)}"
@@ -166,50 +180,49 @@ class Members:
         return None if manager == "netctl" else f"its {_MANAGED_BY} is {quoted(manager)}"
 
 
-def gather(catalog: Catalog, managed: Json, state: State) -> Members:
-    """Find a GCPManagedCluster's set by references and, where they are gone, by its record."""
-    members, namespace = Members(managed), namespace_of(managed)
+def find_objects(catalog: Catalog, managed: Json, state: State) -> ClusterObjects:
+    """Find a GCPManagedCluster's objects by references and, where those are gone, by its record."""
+    namespace, findings = namespace_of(managed), list[Finding]()
 
-    def sole(parent: str, kind: str, name: str) -> list[Json]:
+    def sole_referrer(parent: str, kind: str, name: str) -> list[Json]:
         found = catalog.linking(parent, link(kind, namespace, name))
         for other in found[1:]:
             message = f"{kind}/{name} is also referred to by {title(found[0])}"
-            members.problems.append(problem("InvalidSpec", other, _REFS[kind], message))
+            findings.append(Finding(located(other, _REFS[kind]), "InvalidSpec", message))
         return found
 
     def take(kind: str, name: str) -> Json | None:
         found = catalog.get(kind, namespace, name) if name else None
         if found and (other := _claimant(catalog, found)) not in ("", name_of(managed)):
             message = f"already belongs to {MANAGED_CLUSTER}/{other}"
-            members.problems.append(problem("InvalidSpec", found, "metadata.name", message))
+            findings.append(Finding(located(found, "metadata.name"), "InvalidSpec", message))
             return None
         return found
 
-    clusters = sole(CLUSTER, MANAGED_CLUSTER, name_of(managed))
-    cluster = members.cluster = min(
-        clusters, key=lambda found: name_of(found) != state.capi_cluster, default=None
-    )
-    control_plane, pools = state.control_plane, list(state.pools)
+    clusters = sole_referrer(CLUSTER, MANAGED_CLUSTER, name_of(managed))
+    cluster = min(clusters, key=lambda found: name_of(found) != state.capi_cluster, default=None)
+    plane_name, pool_names, machine_pools = state.control_plane, list(state.pools), []
     if cluster:
-        members.machine_pools = catalog.linking(
-            MACHINE_POOL, link(CLUSTER, namespace, name_of(cluster))
-        )
-        named = [referred(machine_pool, POOL) for machine_pool in members.machine_pools]
-        pools += named
+        machine_pools = catalog.linking(MACHINE_POOL, link(CLUSTER, namespace, name_of(cluster)))
+        named = [referred(machine_pool, POOL) for machine_pool in machine_pools]
+        pool_names += named
         if not state.cluster:
-            control_plane = referred(cluster, CONTROL_PLANE) or control_plane
-        for obj in (cluster, *members.machine_pools):
-            members.problems += reference_problems(obj)
-        sole(CLUSTER, CONTROL_PLANE, control_plane)
+            plane_name = referred(cluster, CONTROL_PLANE) or plane_name
+        for obj in (cluster, *machine_pools):
+            findings += reference_findings(obj)
+        sole_referrer(CLUSTER, CONTROL_PLANE, plane_name)
         for name in dict.fromkeys(named):
-            sole(MACHINE_POOL, POOL, name)
-    members.control_plane = take(CONTROL_PLANE, control_plane)
-    members.pools = {name: pool for name in dict.fromkeys(pools) if (pool := take(POOL, name))}
-    return members
+            sole_referrer(MACHINE_POOL, POOL, name)
+    plane = take(CONTROL_PLANE, plane_name)
+    pools = {name: pool for name in dict.fromkeys(pool_names) if (pool := take(POOL, name))}
+    return ClusterObjects(managed, cluster, plane, machine_pools, pools, findings)
 
 
 def _claimant(catalog: Catalog, obj: Json) -> str:
-    """Name the set that has `obj` on record. The annotation alone may just have been copied."""
+    """Name the GCPManagedCluster that has `obj` on record.
+
+    The annotation alone proves nothing, because it is copied along with the object.
+    """
     name = annotations(obj).get(MEMBER_OF)
     if name and (managed := catalog.get(MANAGED_CLUSTER, namespace_of(obj), name)):
         with suppress(UnreadableState):

@@ -1,6 +1,6 @@
-"""Collects what one pass has learnt, and writes each object's status once."""
+"""Collects the status that one pass gives each object, and writes it once."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -8,41 +8,42 @@ from typing import Any
 
 from netctl import Context, Json
 from netctl.cloud import CloudError, Failure
-from netctl.controllers.managedcluster import conditions
-from netctl.controllers.managedcluster.conditions import PREFIXES, Verdict
 from netctl.controllers.managedcluster.kinds import dig, title
+from netctl.controllers.managedcluster.reconcile import conditions
+from netctl.controllers.managedcluster.reconcile.conditions import PREFIXES, Condition
 
 
 @dataclass
 class _Entry:
     obj: Json
-    verdicts: dict[str, Verdict] = field(default_factory=dict)
+    updates: dict[str, Condition] = field(default_factory=dict)
     fields: Json = field(default_factory=dict)
 
 
-class Report:
-    """The last word on each condition counts. `status.ready` always follows `Ready`."""
+class StatusWriter:
+    """If a pass sets a condition twice, the later value counts. `status.ready` follows `Ready`."""
 
-    def __init__(self, ctx: Context) -> None:
-        self._ctx = ctx
+    def __init__(self, ctx: Context, now: Callable[[], float]) -> None:
+        self._ctx, self._now = ctx, now
         self._entries: dict[str, _Entry] = {}
 
-    def set(self, obj: Json, verdicts: Iterable[Verdict] = (), **fields: Any) -> None:
+    def set(self, obj: Json, updates: Iterable[Condition] = (), **fields: Any) -> None:
         """Note conditions and other status fields."""
         entry = self._entries.setdefault(title(obj), _Entry(obj))
-        entry.verdicts |= {verdict.type: verdict for verdict in verdicts}
+        entry.updates |= {update.type: update for update in updates}
         entry.fields |= fields
 
-    def ready(self, obj: Json, verdict: Verdict) -> None:
-        """Note `Ready`, whatever the type of `verdict`."""
-        self.set(obj, conditions.readiness(obj["kind"], verdict))
+    def ready(self, obj: Json, update: Condition) -> None:
+        """Note `Ready`, whatever the type of `update`."""
+        self.set(obj, conditions.readiness(obj["kind"], update))
 
     def waiting(self, obj: Json, reason: str, message: str) -> None:
-        self.ready(obj, Verdict("", False, reason, message))
+        self.ready(obj, Condition("", False, reason, message))
 
-    def follow(self, obj: Json, status: str, message: str = "") -> None:
+    def gke_status(self, obj: Json, status: str, message: str = "") -> None:
         """Note what GKE says of a control plane or a pool."""
-        self.set(obj, conditions.following(obj["kind"], status, message, creating=_creating(obj)))
+        updates = conditions.for_gke_status(obj["kind"], status, message, creating=_creating(obj))
+        self.set(obj, updates)
 
     def failed(self, obj: Json, error: CloudError, *, creating: bool = False) -> None:
         """Note a failed call. One that is likely to pass leaves a ready object as it is."""
@@ -51,7 +52,7 @@ class Report:
             self.set(obj, conditions.failure(obj["kind"], str(error), creating=creating))
 
     @contextmanager
-    def blaming(self, *objects: Json) -> Iterator[None]:
+    def reporting_errors_on(self, *objects: Json) -> Iterator[None]:
         """Note on `objects` any `CloudError` that leaves the block."""
         try:
             yield
@@ -64,21 +65,23 @@ class Report:
         """Write what has changed, with a Warning Event for each new fault."""
         while self._entries:
             entry = self._entries.pop(next(iter(self._entries)))
-            obj, verdicts = entry.obj, entry.verdicts
+            obj, updates = entry.obj, entry.updates
             faults = {
-                verdict.reason: verdict.message
+                update.reason: update.message
                 for name in ("SpecAccepted", "Ready")
-                if (verdict := verdicts.get(name))
-                and verdict.severity != "Info"
-                and conditions.find(obj, name).get("reason") != verdict.reason
+                if (update := updates.get(name))
+                and update.severity != "Info"
+                and conditions.find(obj, name).get("reason") != update.reason
             }
             async with self._ctx.status(obj) as status:
-                ready = verdicts.get("Ready")
+                ready = updates.get("Ready")
                 status.update(
                     entry.fields, ready=ready.status if ready else bool(status.get("ready"))
                 )
                 status["conditions"] = conditions.merge(
-                    status.get("conditions", ()), verdicts.values(), datetime.now(UTC)
+                    status.get("conditions", ()),
+                    updates.values(),
+                    datetime.fromtimestamp(self._now(), UTC),
                 )
             for reason, message in faults.items():
                 self._ctx.event(obj, reason, message, warning=True)

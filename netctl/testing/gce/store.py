@@ -15,7 +15,7 @@ class _Running:
     finish: Callable[[], None]
 
 
-class World:
+class Store:
     """Resources and operations by `projects/...` path. The emulator's lock guards it."""
 
     def __init__(self) -> None:
@@ -54,7 +54,7 @@ class World:
         self._running.append(_Running(target, time.monotonic(), finish))
         return operation
 
-    def settle(self, duration: float) -> None:
+    def finish_due(self, duration: float) -> None:
         """Finish the operations that have run for `duration` seconds."""
         while self._running and time.monotonic() - self._running[0].began >= duration:
             self._running.pop(0).finish()

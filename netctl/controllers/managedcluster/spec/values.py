@@ -1,13 +1,13 @@
-"""Reads values out of a spec, noting what is wrong with them and what was read."""
+"""The rules for single values, and a reader that applies them."""
 
 import re
 from collections.abc import Callable
 from ipaddress import IPv4Network
 from typing import Any, TypeVar
 
-from netctl import Json, is_label_key, is_label_value, quoted
+from netctl import is_label_key, is_label_value, quoted
+from netctl.admission import Field
 from netctl.cloud import is_name, is_project, region_of
-from netctl.controllers.managedcluster.kinds import Problem, dig, problem
 from netctl.controllers.managedcluster.state import OWNER_KEY
 
 T = TypeVar("T")
@@ -59,6 +59,16 @@ def region(text: str) -> str | None:
     return None if is_name(text) and region_of(text) == text else "is not a region"
 
 
+def location_in(region: str) -> Rule:
+    outside = f"is outside the region {quoted(region)}"
+    return lambda text: None if is_name(text) and region_of(text) == region else outside
+
+
+def zone_in(region: str) -> Rule:
+    inside = location_in(region)
+    return lambda text: "is a region, not a zone" if text == region else inside(text)
+
+
 def description(text: str) -> str | None:
     return None if len(text) <= 2000 else "is longer than 2000 characters"
 
@@ -87,83 +97,95 @@ def cidr_or_mask(text: str) -> str | None:
     return (mask if text.startswith("/") else cidr)(text)
 
 
-def node_label_key(text: str) -> str | None:
+def label_key(text: str) -> str | None:
     return None if is_label_key(text) else "is not a label key"
 
 
-def node_label_value(text: str) -> str | None:
+def label_value(text: str) -> str | None:
     return None if is_label_value(text) else "is not a label value"
 
 
-_label_key = matching(r"[a-z][-a-z0-9_]{0,62}", "a letter and then up to 62 of a-z, 0-9, _ and -")
-_label_value = matching(r"[-a-z0-9_]{0,63}", "up to 63 of a-z, 0-9, _ and -")
+_cloud_label_key = matching(
+    r"[a-z][-a-z0-9_]{0,62}", "a letter and then up to 62 of a-z, 0-9, _ and -"
+)
+_cloud_label_value = matching(r"[-a-z0-9_]{0,63}", "up to 63 of a-z, 0-9, _ and -")
+
+
+def check(field: Field, text: str, rule: Rule) -> None:
+    """Report at `field` what `rule` has against `text`."""
+    if fault := rule(text):
+        field.invalid(f"{quoted(text)} {fault}" if text else "must be set")
 
 
 class Reader:
-    """Reads below one path of one object. `values` gathers what is set, with defaults filled in."""
+    """Reads and checks the values below a field whose types are known to be right.
 
-    def __init__(
-        self, obj: Json, problems: list[Problem], path: str = "spec", node: Json | None = None
-    ) -> None:
-        self.obj, self.path, self._problems = obj, path, problems
-        self.node = dig(obj, path, Json()) if node is None else node
+    `values` collects what was read, by path: with defaults filled in, and without what is empty or
+    false. That is the form in which the record holds a spec, and in which edits are detected.
+    """
+
+    def __init__(self, field: Field) -> None:
+        self.field = field
+        self.at = field.at
         self.values: dict[str, Any] = {}
 
-    def refuse(self, path: str, message: str, reason: str = "InvalidSpec") -> None:
-        self._problems.append(problem(reason, self.obj, f"{self.path}.{path}", message))
-
-    def check(self, path: str, text: str, rule: Rule) -> None:
-        if fault := rule(text):
-            self.refuse(path, f"{quoted(text)} {fault}" if text else "must be set")
-
     def keep(self, path: str, value: T) -> T:
-        """Note a value among those that may not change later."""
+        """Add a value to `values`, and return it."""
         if value:
             self.values[path] = value
         return value
 
     def get(self, path: str, default: T, alias: str = "") -> T:
         """Read a field, or the other spelling of it."""
-        value = dig(self.node, path, default)
-        other = dig(self.node, alias, default) if alias else value
+        value: T = default if self.at(path).absent else self.at(path).value
+        other: T = self.at(alias).value if alias else value
         if value and other and value != other:
-            self.refuse(path, f"disagrees with {self.path}.{alias}; set only one of them")
-        return self.keep(path, value or other)
+            self.at(path).invalid(f"disagrees with spec.{alias}; set only one of them")
+        return self.keep(path, value or other or value)
 
     def text(self, path: str, rule: Rule, default: str | None = "") -> str:
         """Read a string. It must be set if `default` is None."""
-        value = self.keep(path, dig(self.node, path, "") or default or "")
+        value = self.keep(path, self.at(path).string() or default or "")
         if value or default is None:
-            self.check(path, value, rule)
+            check(self.at(path), value, rule)
         return value
+
+    def version(self, *paths: str) -> str:
+        """Read a version without its leading `v`, from any of its spellings."""
+        given = {(self.at(path).string() or "").removeprefix("v") for path in paths} - {""}
+        if len(given) > 1:
+            self.at(paths[0]).invalid(f"disagrees with spec.{paths[1]}; set only one of them")
+        return self.keep(paths[0], min(given, default=""))
 
     def number(self, path: str, low: int, high: int, default: int = 0, alias: str = "") -> int:
         value = self.get(path, default, alias)
         if value != default and not low <= value <= high:
-            self.refuse(path, f"must be from {low} to {high}")
+            self.at(path).invalid(f"must be from {low} to {high}")
             return default
         return value
 
     def texts(self, path: str, rule: Rule) -> list[str]:
         """Read a list of distinct strings, whose order means nothing."""
-        values = self.keep(path, sorted(dig(self.node, path, list[str]())))
+        field = self.at(path)
+        values = self.keep(path, sorted(field.items() or ()))
         for value in values:
-            self.check(path, value, rule)
+            check(field, value, rule)
         if len(set(values)) < len(values):
-            self.refuse(path, "has a duplicate")
+            field.invalid("has a duplicate")
         return values
 
     def mapping(self, path: str, key_rule: Rule, value_rule: Rule) -> dict[str, str]:
-        values = {k: v for k, v in dig(self.node, path, Json()).items() if v is not None}
+        field = self.at(path)
+        values = {str(k): v for k, v in (field.mapping() or {}).items() if v is not None}
         for key, value in values.items():
-            self.check(path, key, key_rule)
-            self.check(f"{path}[{quoted(key)}]", value, value_rule)
+            check(field, key, key_rule)
+            check(field.entry(key), str(value), value_rule)
         return self.keep(path, values)
 
     def cloud_labels(self, path: str) -> dict[str, str]:
-        labels = self.mapping(path, _label_key, _label_value)
+        labels = self.mapping(path, _cloud_label_key, _cloud_label_value)
         if OWNER_KEY in labels:
-            self.refuse(path, f"the label {OWNER_KEY} is netctl's own")
+            self.at(path).invalid(f"the label {OWNER_KEY} is netctl's own")
         if len(labels) > _MOST_LABELS:
-            self.refuse(path, f"has more than {_MOST_LABELS} labels")
+            self.at(path).invalid(f"has more than {_MOST_LABELS} labels")
         return labels

@@ -1,0 +1,1 @@
+"""What the cloud holds, and every reason not to write to it."""

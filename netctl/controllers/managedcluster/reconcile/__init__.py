@@ -1,0 +1,1 @@
+"""Acts on a plan: cloud writes, the record, statuses, Secrets and deletion."""

@@ -1,0 +1,1 @@
+"""From Cluster API objects to what they ask for. No I/O."""
