@@ -6,6 +6,8 @@ from ipaddress import IPv4Network
 from typing import Protocol
 
 AUTO_MODE_RANGE = IPv4Network("10.128.0.0/9")
+#: Where GKE puts services by default. It takes no range of the subnet.
+MANAGED_SERVICE_RANGE = IPv4Network("34.118.224.0/20")
 ORDINARY_PURPOSES = ("", "PRIVATE", "PRIVATE_RFC_1918")
 PROXY_ONLY_PURPOSES = (
     "REGIONAL_MANAGED_PROXY",
@@ -58,6 +60,16 @@ class Vpc:
     description: str = ""
     self_link: str = ""
     subnets: tuple[tuple[str, str], ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Router:
+    """A Cloud Router. Those that netctl creates provide NAT to all of a VPC within one region."""
+
+    name: str
+    vpc: str
+    region: str
+    description: str = ""
 
 
 class NetworkReader(Protocol):

@@ -1,12 +1,22 @@
-"""GKE clusters as plain values, and the interface that creates and deletes cloud resources."""
+"""GKE clusters as plain values, and the interface that changes cloud resources."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from datetime import datetime
 from typing import NamedTuple, Protocol
 
 from netctl.cloud.errors import CloudError
-from netctl.cloud.networks import Subnet, Vpc
+from netctl.cloud.networks import Router, Subnet, Vpc
+from netctl.cloud.settings import (
+    AuthorizedNetworks,
+    Autoscaling,
+    ClusterUpdate,
+    Management,
+    NodePoolUpdate,
+    PodRange,
+    PrivateCluster,
+    Taint,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,17 +33,9 @@ class ClusterId:
         return f"projects/{self.project}/locations/{self.location}/clusters/{self.name}"
 
 
-class Taint(NamedTuple):
-    """A node taint. `effect` is spelled as in Kubernetes: `NoSchedule`."""
-
-    key: str
-    value: str
-    effect: str
-
-
 @dataclass(frozen=True, slots=True, kw_only=True)
 class NodePoolSpec:
-    """A node pool to create. Whatever is left empty, GKE chooses."""
+    """A node pool to create. Whatever is left empty, GKE chooses; `scopes` default as in gcloud."""
 
     name: str
     nodes_per_zone: int
@@ -50,6 +52,15 @@ class NodePoolSpec:
     tags: Sequence[str] = ()
     service_account: str = ""
     scopes: Sequence[str] = ()
+    autoscaling: Autoscaling | None = None
+    management: Management | None = None
+    pod_range: PodRange | None = None
+    local_ssds: int = 0
+    gvisor: bool = False
+    secure_boot: bool = False
+    integrity_monitoring: bool = True
+    sysctls: Mapping[str, str] = field(default_factory=dict)
+    cgroup_version: int = 0
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -70,6 +81,15 @@ class ClusterSpec:
     pod_cidr: str = ""
     service_range: str = ""
     service_cidr: str = ""
+    autopilot: bool = False
+    private: PrivateCluster | None = None
+    authorized_networks: AuthorizedNetworks | None = None
+    workload_pool: str = ""
+    security_group: str = ""
+    logging_service: str = ""
+    monitoring_service: str = ""
+    binary_authorization: str = ""
+    identity_service: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,6 +100,13 @@ class NodePool:
     status: str
     message: str = ""
     instance_groups: Sequence[str] = ()
+    _: KW_ONLY
+    version: str = ""
+    autoscaling: Autoscaling | None = None
+    node_labels: Mapping[str, str] = field(default_factory=dict)
+    resource_labels: Mapping[str, str] = field(default_factory=dict)
+    taints: Sequence[Taint] = ()
+    pod_range: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,6 +121,11 @@ class GkeCluster:
     authority: str = ""
     version: str = ""
     pools: Mapping[str, NodePool] = field(default_factory=dict)
+    _: KW_ONLY
+    label_fingerprint: str = ""
+    release_channel: str = ""
+    authorized_networks: AuthorizedNetworks | None = None
+    pod_cidr: str = ""
 
 
 class Instance(NamedTuple):
@@ -146,11 +178,27 @@ class Provisioner(Protocol):
         self, project: str, region: str, name: str, request_id: str
     ) -> Operation | None: ...
 
+    async def get_router(self, project: str, region: str, name: str) -> Router | None: ...
+
+    async def create_router(self, project: str, router: Router, request_id: str) -> Operation: ...
+
+    async def delete_router(
+        self, project: str, region: str, name: str, request_id: str
+    ) -> Operation | None: ...
+
     async def get_cluster(self, cluster: ClusterId) -> GkeCluster | None: ...
 
     async def create_cluster(self, cluster: ClusterId, spec: ClusterSpec) -> Operation: ...
 
+    async def update_cluster(self, cluster: ClusterId, update: ClusterUpdate) -> Operation: ...
+
     async def delete_cluster(self, cluster: ClusterId) -> Operation | None: ...
+
+    async def create_node_pool(self, cluster: ClusterId, spec: NodePoolSpec) -> Operation: ...
+
+    async def update_node_pool(
+        self, cluster: ClusterId, name: str, update: NodePoolUpdate
+    ) -> Operation: ...
 
     async def delete_node_pool(self, cluster: ClusterId, name: str) -> Operation | None: ...
 

@@ -7,18 +7,33 @@ from uuid import uuid4
 import pytest
 
 from netctl.cloud import (
+    AuthorizedNetworks,
+    Autoscaling,
     CloudError,
     ClusterId,
     ClusterSpec,
     Failure,
+    Gce,
+    Management,
     NodePoolSpec,
+    PodRange,
+    PrivateCluster,
+    Router,
+    SetAuthorizedNetworks,
+    SetAutoscaling,
+    SetLabels,
+    SetNodeLabels,
+    SetReleaseChannel,
+    SetSize,
+    SetTaints,
+    SetVersion,
     Subnet,
     Taint,
     Vpc,
     subnet_path,
     vpc_path,
 )
-from netctl.testing.gce import Exchange, Hangup
+from netctl.testing.gce import Exchange, GceEmulator, Hangup
 from tests.support.discovery import faults_in
 
 PROJECT, REGION = "other-project", "us-central1"
@@ -188,6 +203,10 @@ async def test_what_is_in_use_or_busy_is_not_deleted(gce, cloud):
         assert (await refusal(write)).kind is Failure.IN_USE
 
 
+def with_pool(**fields):
+    return {"pools": [replace(SPEC.pools[0], **fields)]}
+
+
 REFUSED = {
     "no-subnet": ({"subnet": ""}, 'Network "main" uses manual subnet mode and requires'),
     "other-network": ({"subnet": "foreign"}, "not valid for Network"),
@@ -197,6 +216,20 @@ REFUSED = {
     "one-range-twice": ({"pod_range": "pods", "service_range": "pods"}, "same secondary range"),
     "overlap": ({"pod_cidr": "10.0.0.0/16"}, "conflicts with"),
     "no-pool": ({"pools": []}, "needs a node pool"),
+    "autopilot-pool": ({"autopilot": True}, "takes no node pools"),
+    "small-disk": (with_pool(disk_size_gb=11), "12 GB"),
+    "small-disk-for-new-images": ({"version": "1.37"} | with_pool(disk_size_gb=14), "15 GB"),
+    "e2-with-ssd": (with_pool(local_ssds=1), "local SSDs"),
+    "nodes-ahead": (with_pool(version="1.34"), "behind the control plane"),
+    "sysctl": (with_pool(sysctls={"kernel.panic_on": "1"}), "Unsupported kernel parameter"),
+    "reserved-label": (with_pool(node_labels={"node-role.kubernetes.io/a": ""}), "reserved"),
+    "limits": (with_pool(autoscaling=Autoscaling(2, 1, "ANY")), "at least the minimum"),
+    "pool-range": (with_pool(pod_range=PodRange(True, cidr="10.4.0.0/16")), "conflicts with"),
+    "fixed-in-a-channel": (
+        {"release_channel": "STABLE"} | with_pool(management=Management(False, True)),
+        "cannot be off",
+    ),
+    "private-endpoint": ({"private": PrivateCluster(endpoint=True)}, "needs authorized networks"),
 }
 
 
@@ -219,6 +252,81 @@ async def test_subnet_may_not_overlap_one_in_another_region(cloud):
     assert "conflicts with" in str(await refusal(cloud.create_subnet(PROJECT, far, new_id())))
 
 
+@pytest.mark.usefixtures("network")
+async def test_range_that_gke_made_serves_no_second_cluster(cloud):
+    await finish(cloud, cloud.create_cluster(CLUSTER, SPEC))
+    [made] = (await cloud.get_subnet(PROJECT, REGION, "nodes")).ranges.keys() - NODES.ranges.keys()
+    second = cloud.create_cluster(replace(CLUSTER, name="second"), replace(SPEC, pod_range=made))
+    assert "for another cluster" in str(await refusal(second))
+
+
+@pytest.mark.usefixtures("network")
+@pytest.mark.parametrize(
+    ("account", "count", "scope"),
+    [("", 6, "devstorage.read_only"), ("nodes@example.com", 1, "cloud-platform")],
+)
+async def test_default_scopes_let_nodes_pull_images(gce, cloud, account, count, scope):
+    await cloud.create_cluster(CLUSTER, replace(SPEC, **with_pool(service_account=account)))
+    scopes = gce.snapshot()[CLUSTER.path]["nodePools"][0]["config"]["oauthScopes"]
+    assert (len(scopes), scopes[0]) == (count, f"https://www.googleapis.com/auth/{scope}")
+
+
+@pytest.mark.usefixtures("network")
+async def test_each_update_is_read_back(cloud):
+    await finish(cloud, cloud.create_cluster(CLUSTER, SPEC))
+    fingerprint = (await cloud.get_cluster(CLUSTER)).label_fingerprint
+    office, limits = AuthorizedNetworks({"192.0.2.0/24": "office"}, False), Autoscaling(0, 9, "ANY")
+    for update in (
+        SetVersion("1.34.1"),
+        SetLabels({"a": "b"}, fingerprint),
+        SetReleaseChannel("RAPID"),
+        SetAuthorizedNetworks(office),
+    ):
+        assert not await finish(cloud, cloud.update_cluster(CLUSTER, update))
+    await finish(cloud, cloud.create_node_pool(CLUSTER, NodePoolSpec(name="b", nodes_per_zone=0)))
+    taints = [Taint("k", "", "NoExecute")]
+    for update in (
+        SetVersion("1.34.0"),
+        SetLabels({"c": "d"}),
+        SetNodeLabels({"e": "f"}),
+        SetTaints(taints),
+        SetSize(2),
+        SetAutoscaling(limits),
+    ):
+        assert not await finish(cloud, cloud.update_node_pool(CLUSTER, "pool", update))
+
+    cluster = await cloud.get_cluster(CLUSTER)
+    assert (cluster.version, cluster.labels) == ("1.34.1-gke.100", {"a": "b"})
+    assert (cluster.release_channel, cluster.authorized_networks) == ("RAPID", office)
+    assert [pool.version for pool in cluster.pools.values()] == ["1.34.0-gke.100", cluster.version]
+    pool = cluster.pools["pool"]
+    assert (pool.resource_labels, pool.node_labels) == ({"c": "d"}, {"e": "f"})
+    assert (pool.taints, pool.autoscaling) == (taints, limits)
+    assert len(await cloud.list_instances(pool)) == 6
+    for update in SetLabels({}, fingerprint), SetVersion("1.36"), SetVersion("1.33"):
+        assert (await refusal(cloud.update_cluster(CLUSTER, update))).kind is Failure.INVALID
+
+
+@pytest.mark.usefixtures("network")
+async def test_router_holds_its_network(gce, cloud):
+    gce.remove_subnet("nodes", project=PROJECT)
+    router = Router("nat", "main", REGION, "mine")
+    assert not await finish(cloud, cloud.create_router(PROJECT, router, new_id()))
+    assert await cloud.get_router(PROJECT, REGION, "nat") == router
+    second = cloud.create_router(PROJECT, replace(router, name="second"), new_id())
+    assert "only one" in str(await refusal(second))
+    assert (await refusal(cloud.delete_vpc(PROJECT, "main", new_id()))).kind is Failure.IN_USE
+    assert not await finish(cloud, cloud.delete_router(PROJECT, REGION, "nat", new_id()))
+    assert await cloud.get_router(PROJECT, REGION, "nat") is None
+
+
+@pytest.mark.parametrize("message", ["Method not found.", "'projects/demo-2' was not found"])
+async def test_404_about_something_else_is_not_absence(gce, cloud, message):
+    gce.after_call = lambda call: call.status == 404 and call.reply["error"].update(message=message)
+    for read in cloud.get_cluster(CLUSTER), cloud.get_vpc(PROJECT, "demo"):
+        assert (await refusal(read)).kind is Failure.NOT_FOUND
+
+
 async def test_auto_mode_network_brings_and_takes_its_subnets(gce, cloud):
     await finish(cloud, cloud.create_vpc(PROJECT, Vpc("main", auto_mode=True), new_id()))
     await finish(cloud, cloud.create_cluster(CLUSTER, replace(SPEC, subnet="")))
@@ -234,3 +342,12 @@ def test_the_discovery_check_finds_faults():
     call = Exchange("compute", "POST", "projects/p/global/networks", {"x": ""}, body, 200, {"y": 1})
     assert len(list(faults_in(call))) == 5
     assert list(faults_in(Exchange("container", "GET", "projects/p/nothing")))
+
+
+async def test_emulator_refuses_what_the_discovery_document_rules_out():
+    with GceEmulator() as gce:
+        client = Gce(gce.config())
+        spec = replace(SPEC, **with_pool(cgroup_version=3))
+        error = await refusal(client.provisioner.create_cluster(CLUSTER, spec))
+        await client.close()
+    assert (error.kind, "may not be CGROUP_MODE_V3" in str(error)) == (Failure.INVALID, True)

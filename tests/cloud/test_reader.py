@@ -77,7 +77,9 @@ async def test_concurrent_calls_get_their_own_replies(gce, connect):
         ("userRateLimitExceeded", Failure.UNAVAILABLE, 3),
         ("detailsOnly", Failure.UNAVAILABLE, 3),
         ("resourceNotReady", Failure.BUSY, 1),
-        ("failedPrecondition", Failure.BUSY, 1),
+        ("failedPrecondition", Failure.INVALID, 1),
+        ("clusterBusy", Failure.BUSY, 1),
+        ("insufficientQuota", Failure.QUOTA, 1),
         ("resourceInUseByAnotherResource", Failure.IN_USE, 1),
         ("alreadyExists", Failure.EXISTS, 1),
         ("html", Failure.UNAVAILABLE, 3),
@@ -101,6 +103,13 @@ async def test_malformed_reply_is_a_cloud_error(gce, connect, reply):
     gce.add_vpc("main")
     gce.after_call = lambda call: call.api == "compute" and setattr(call, "reply", reply)
     with pytest.raises(CloudError, match="unexpected reply"):
+        await connect().networks.get_vpc("main")
+
+
+@pytest.mark.parametrize("reply", [{"error": {}}, {"error": {"message": "no route"}}], ids=repr)
+async def test_json_404_from_a_gateway_is_not_absence(gce, connect, reply):
+    gce.after_call = lambda call: call.api == "compute" and setattr(call, "reply", reply)
+    with pytest.raises(CloudError, match="something other than the Google API"):
         await connect().networks.get_vpc("main")
 
 

@@ -4,6 +4,7 @@ import asyncio
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
@@ -66,6 +67,15 @@ class Calls:
             reraise=True,
         )
         return await retrying(self._in_thread, work)
+
+    def preload(self) -> None:
+        """Load the session in a thread. If that fails, the first call tries again and says why."""
+
+        def load() -> None:
+            with suppress(Exception):
+                self._load()
+
+        threading.Thread(target=load, name="netctl-cloud", daemon=True).start()
 
     def close(self) -> None:
         """Refuse further calls and close idle connections."""

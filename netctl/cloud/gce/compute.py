@@ -7,7 +7,7 @@ import msgspec
 
 from netctl.cloud.errors import CloudError
 from netctl.cloud.gce.calls import Calls
-from netctl.cloud.names import is_name, last_part
+from netctl.cloud.names import LINK, is_name, last_part, vpc_path
 from netctl.cloud.networks import Subnet, Vpc
 
 T = TypeVar("T")
@@ -103,16 +103,21 @@ class Compute:
     async def get_vpc(self, project: str, name: str) -> Vpc | None:
         if not is_name(name):
             return None
-        found = await self._calls.find(
-            _Network, "compute.networks.get", project=project, network=name
+        found = await self._find(
+            _Network, "compute.networks.get", name, project=project, network=name
         )
         return found.value() if found else None
 
     async def get_subnet(self, project: str, region: str, name: str) -> Subnet | None:
         if not is_name(name):
             return None
-        found = await self._calls.find(
-            _Subnetwork, "compute.subnetworks.get", project=project, region=region, subnetwork=name
+        found = await self._find(
+            _Subnetwork,
+            "compute.subnetworks.get",
+            name,
+            project=project,
+            region=region,
+            subnetwork=name,
         )
         return found.value() if found else None
 
@@ -126,10 +131,20 @@ class Compute:
         )
         return [item.value() async for page in pages for item in page.items]
 
-    async def list_all_subnets(self, project: str) -> list[Subnet]:
-        pages = self.pages(_AggregatedPage, "compute.subnetworks.aggregatedList", project=project)
+    async def list_subnets_of(self, project: str, vpc: Vpc) -> list[Subnet]:
+        # Without the filter, each of a project's clusters would read the subnets of all the others.
+        pages = self.pages(
+            _AggregatedPage,
+            "compute.subnetworks.aggregatedList",
+            project=project,
+            filter=f'network = "{LINK}{vpc_path(project, vpc.name)}"',
+        )
         scopes = [scope async for page in pages for scope in page.items.values()]
         return [item.value() for scope in scopes for item in scope.subnetworks]
+
+    async def _find(self, model: type[T], method: str, name: str, /, **arguments: str) -> T | None:
+        """Read the resource called `name`; None if the cloud says that it does not exist."""
+        return await self._calls.find(model, method, **arguments)
 
     async def pages(self, model: type[P], method: str, /, **arguments: Any) -> AsyncIterator[P]:
         """Yield each page of a listing. An empty page does not end it."""

@@ -17,6 +17,7 @@ _USED: Mapping[str, Mapping[str, Any]] = {
         "projects": ("get",),
         "networks": _EDIT,
         "subnetworks": (*_EDIT, "aggregatedList"),
+        "routers": ("get", "insert", "delete"),
         "globalOperations": ("get",),
         "regionOperations": ("get",),
         "instanceGroupManagers": ("listManagedInstances",),
@@ -25,7 +26,10 @@ _USED: Mapping[str, Mapping[str, Any]] = {
         "projects": {
             "locations": {
                 "operations": ("get",),
-                "clusters": {"": ("get", "create", "delete"), "nodePools": ("delete",)},
+                "clusters": {
+                    "": ("get", "create", "update", "setResourceLabels", "delete"),
+                    "nodePools": ("create", "update", "setSize", "setAutoscaling", "delete"),
+                },
             }
         }
     },

@@ -62,7 +62,7 @@ class Operations:
     def __init__(self, calls: Calls) -> None:
         self._calls = calls
 
-    async def create(self, scope: str, method: str, /, **arguments: Any) -> Operation:
+    async def start(self, scope: str, method: str, /, **arguments: Any) -> Operation:
         return (await self._calls.send(_Operation, method, **arguments)).value(scope)
 
     async def find(self, scope: str, method: str, /, **arguments: Any) -> Operation | None:

@@ -2,15 +2,16 @@
 
 import re
 from collections.abc import Sequence
+from typing import TypeVar
 
 from netctl.base.text import quoted
 from netctl.cloud.errors import CloudError, Failure
-from netctl.cloud.gce import bodies
+from netctl.cloud.gce import bodies, gke
 from netctl.cloud.gce.calls import Calls
 from netctl.cloud.gce.compute import Compute, Paged, Wire
 from netctl.cloud.gce.operations import Operations
 from netctl.cloud.names import is_name, is_project, last_part
-from netctl.cloud.networks import Subnet, Vpc
+from netctl.cloud.networks import Router, Subnet, Vpc
 from netctl.cloud.provisioning import (
     AccessToken,
     ClusterId,
@@ -18,59 +19,22 @@ from netctl.cloud.provisioning import (
     GkeCluster,
     Instance,
     NodePool,
+    NodePoolSpec,
     Operation,
 )
+from netctl.cloud.settings import ClusterUpdate, NodePoolUpdate
+
+T = TypeVar("T")
 
 _CLUSTERS = "container.projects.locations.clusters"
+_POOLS = f"{_CLUSTERS}.nodePools"
 _ZONAL = re.compile(r"projects/([^/]+)/zones/([^/]+)/[a-zA-Z]+/([^/]+)\Z")
 
 
-class _Condition(Wire):
-    message: str = ""
-
-
-class _Health(Wire, kw_only=True):
-    status: str = "STATUS_UNSPECIFIED"
-    status_message: str = ""
-    conditions: list[_Condition] = []
-
-    @property
-    def message(self) -> str:
-        return "; ".join(c.message for c in self.conditions if c.message) or self.status_message
-
-
-class _NodePool(_Health):
+class _Router(Wire):
     name: str
-    instance_group_urls: list[str] = []
-
-
-class _MasterAuth(Wire):
-    cluster_ca_certificate: str = ""
-
-
-class _Cluster(_Health):
-    name: str
-    resource_labels: dict[str, str] = {}
-    subnetwork: str = ""
-    endpoint: str = ""
-    master_auth: _MasterAuth | None = None
-    current_master_version: str = ""
-    node_pools: list[_NodePool] = []
-
-    def value(self) -> GkeCluster:
-        return GkeCluster(
-            self.status,
-            self.message,
-            self.resource_labels,
-            last_part(self.subnetwork),
-            self.endpoint,
-            self.master_auth.cluster_ca_certificate if self.master_auth else "",
-            self.current_master_version,
-            {
-                pool.name: NodePool(pool.name, pool.status, pool.message, pool.instance_group_urls)
-                for pool in self.node_pools
-            },
-        )
+    network: str = ""
+    description: str = ""
 
 
 class _ManagedInstance(Wire):
@@ -88,11 +52,23 @@ class GceProvisioner(Compute):
         super().__init__(calls)
         self._operations = Operations(calls)
 
+    async def _find(self, model: type[T], method: str, name: str, /, **arguments: str) -> T | None:
+        """Take a 404 for absence only if it names the resource, since deletion relies on it.
+
+        Google also answers 404 for a project or an API path that does not exist.
+        """
+        try:
+            return await self._calls.send(model, method, **arguments)
+        except CloudError as error:
+            if error.kind is Failure.NOT_FOUND and re.search(rf"s/{name}(?![-\w/])", str(error)):
+                return None
+            raise
+
     async def subnets_of(self, project: str, vpc: Vpc) -> Sequence[Subnet]:
         if not vpc.subnets:
             return []
         try:
-            listed = {(s.region, s.name): s for s in await self.list_all_subnets(project)}
+            listed = {(s.region, s.name): s for s in await self.list_subnets_of(project, vpc)}
         except CloudError as error:
             if error.kind is not Failure.FORBIDDEN:
                 raise
@@ -102,7 +78,7 @@ class GceProvisioner(Compute):
 
     async def create_vpc(self, project: str, vpc: Vpc, request_id: str) -> Operation:
         _require_names(project, vpc.name)
-        return await self._operations.create(
+        return await self._operations.start(
             f"projects/{project}/global",
             "compute.networks.insert",
             project=project,
@@ -112,7 +88,7 @@ class GceProvisioner(Compute):
 
     async def create_subnet(self, project: str, subnet: Subnet, request_id: str) -> Operation:
         _require_names(project, subnet.region, subnet.name, subnet.vpc)
-        return await self._operations.create(
+        return await self._operations.start(
             f"projects/{project}/regions/{subnet.region}",
             "compute.subnetworks.insert",
             project=project,
@@ -144,27 +120,73 @@ class GceProvisioner(Compute):
             requestId=request_id,
         )
 
+    async def get_router(self, project: str, region: str, name: str) -> Router | None:
+        _require_names(project, region, name)
+        found = await self._find(
+            _Router, "compute.routers.get", name, project=project, region=region, router=name
+        )
+        return Router(name, last_part(found.network), region, found.description) if found else None
+
+    async def create_router(self, project: str, router: Router, request_id: str) -> Operation:
+        _require_names(project, router.region, router.name, router.vpc)
+        return await self._operations.start(
+            f"projects/{project}/regions/{router.region}",
+            "compute.routers.insert",
+            project=project,
+            region=router.region,
+            body=bodies.router(project, router),
+            requestId=request_id,
+        )
+
+    async def delete_router(
+        self, project: str, region: str, name: str, request_id: str
+    ) -> Operation | None:
+        _require_names(project, region, name)
+        return await self._operations.find(
+            f"projects/{project}/regions/{region}",
+            "compute.routers.delete",
+            project=project,
+            region=region,
+            router=name,
+            requestId=request_id,
+        )
+
     async def get_cluster(self, cluster: ClusterId) -> GkeCluster | None:
         _parent(cluster)
-        found = await self._calls.find(_Cluster, f"{_CLUSTERS}.get", name=cluster.path)
+        found = await self._find(gke.Cluster, f"{_CLUSTERS}.get", cluster.name, name=cluster.path)
         return found.value() if found else None
 
     async def create_cluster(self, cluster: ClusterId, spec: ClusterSpec) -> Operation:
         parent, body = _parent(cluster), {"cluster": bodies.cluster(cluster.name, spec)}
-        return await self._operations.create(
-            parent, f"{_CLUSTERS}.create", parent=parent, body=body
+        return await self._operations.start(parent, f"{_CLUSTERS}.create", parent=parent, body=body)
+
+    async def update_cluster(self, cluster: ClusterId, update: ClusterUpdate) -> Operation:
+        method, body = bodies.cluster_update(update)
+        return await self._operations.start(
+            _parent(cluster), f"{_CLUSTERS}.{method}", name=cluster.path, body=body
         )
 
     async def delete_cluster(self, cluster: ClusterId) -> Operation | None:
         parent = _parent(cluster)
         return await self._operations.find(parent, f"{_CLUSTERS}.delete", name=cluster.path)
 
-    async def delete_node_pool(self, cluster: ClusterId, name: str) -> Operation | None:
-        _require_names(cluster.project, name)
-        path = f"{cluster.path}/nodePools/{name}"
-        return await self._operations.find(
-            _parent(cluster), f"{_CLUSTERS}.nodePools.delete", name=path
+    async def create_node_pool(self, cluster: ClusterId, spec: NodePoolSpec) -> Operation:
+        body = {"nodePool": bodies.node_pool(spec)}
+        return await self._operations.start(
+            _parent(cluster), f"{_POOLS}.create", parent=cluster.path, body=body
         )
+
+    async def update_node_pool(
+        self, cluster: ClusterId, name: str, update: NodePoolUpdate
+    ) -> Operation:
+        method, body = bodies.node_pool_update(update)
+        return await self._operations.start(
+            _parent(cluster), f"{_POOLS}.{method}", name=_pool_path(cluster, name), body=body
+        )
+
+    async def delete_node_pool(self, cluster: ClusterId, name: str) -> Operation | None:
+        path = _pool_path(cluster, name)
+        return await self._operations.find(_parent(cluster), f"{_POOLS}.delete", name=path)
 
     async def list_instances(self, pool: NodePool) -> Sequence[Instance]:
         links: list[str] = []
@@ -197,6 +219,11 @@ def _require_names(project: str, *names: str) -> None:
 def _parent(cluster: ClusterId) -> str:
     _require_names(cluster.project, cluster.location, cluster.name)
     return cluster.path.rpartition("/clusters/")[0]
+
+
+def _pool_path(cluster: ClusterId, name: str) -> str:
+    _require_names(cluster.project, name)
+    return f"{cluster.path}/nodePools/{name}"
 
 
 def _zonal(link: str) -> tuple[str, str, str]:

@@ -1,19 +1,21 @@
-"""Compute's networks, subnets, instance groups and operations."""
+"""Compute's networks, subnets, routers, instance groups and operations."""
 
 import re
 import uuid
 from collections.abc import Callable
 from ipaddress import IPv4Network
 
-from netctl.cloud.names import is_name, last_part, subnet_path, vpc_path
+from netctl.cloud.names import LINK, is_name, last_part, subnet_path, vpc_path
 from netctl.cloud.networks import AUTO_MODE_RANGE, PROXY_ONLY_PURPOSES
-from netctl.testing.gce.protocol import LINK, Exchange, Json, Refusal, not_found, path_of
+from netctl.testing.gce.protocol import Exchange, Json, Refusal, not_found, path_of
 from netctl.testing.gce.store import Store
 
 _ROUTE = re.compile(
     r"(?P<scope>projects/(?P<project>[^/]+)/(?:global|aggregated|(?:regions|zones)/[^/]+))"
     r"/(?P<collection>[a-zA-Z]+)(?:/(?P<name>[^/]+)(?P<action>/listManagedInstances)?)?"
 )
+_WRITABLE = ("networks", "subnetworks", "routers")
+_NETWORK_FILTER = re.compile(r'network = "([^"]+)"')
 _AUTO_REGIONS = ("us-central1", "europe-west1", "asia-east1")
 
 
@@ -41,7 +43,7 @@ class Compute:
         match call.method, route["collection"], bool(route["name"]):
             case "GET", "operations", True if call.path in self._store.operations:
                 return self._store.operations[call.path]
-            case "GET", "networks" | "subnetworks", True:
+            case "GET", "networks" | "subnetworks" | "routers", True:
                 return self._shown(call.path)
             case "GET", "subnetworks", False if route["scope"].endswith("/aggregated"):
                 return self._aggregated(call, route["project"], page_size)
@@ -50,10 +52,8 @@ class Compute:
             case "POST", "instanceGroupManagers", True if route["action"]:
                 group = self._store.get(call.path.removesuffix(route["action"]))
                 return _page(call, group["managedInstances"], page_size, "managedInstances")
-            case ("POST", "networks" | "subnetworks", False) | (
-                "DELETE",
-                "networks" | "subnetworks",
-                True,
+            case ("POST", collection, False) | ("DELETE", collection, True) if (
+                collection in _WRITABLE
             ):
                 return self._write(call, route["scope"], failure)
         raise not_found(call.path)
@@ -110,7 +110,7 @@ class Compute:
     def require_ready(self, path: str) -> None:
         """Refuse if the resource is missing or an operation is changing it."""
         self._store.get(path)
-        if self._store.busy(path):
+        if self._store.running_on(path):
             raise Refusal("resourceNotReady", f"The resource '{path}' is not ready")
 
     def _taken(self, network: str) -> list[IPv4Network]:
@@ -130,7 +130,13 @@ class Compute:
         return [self._shown(p) for p in sorted(self._store.resources) if p.startswith(prefix)]
 
     def _aggregated(self, call: Exchange, project: str, page_size: int) -> Json:
-        page = _page(call, self._under(f"projects/{project}/regions/"), page_size)
+        subnets = self._store.of_type("subnetworks")
+        if "filter" in call.query:
+            if not (network := _NETWORK_FILTER.fullmatch(call.query["filter"])):
+                raise Refusal("invalid", "The emulator filters only by network.")
+            subnets = self.subnets_of(network[1].removeprefix(LINK))
+        listed = [subnets[p] for p in sorted(subnets) if p.startswith(f"projects/{project}/")]
+        page = _page(call, listed, page_size)
         scopes: Json = {"regions/empty-region1": {"warning": {"code": "NO_RESULTS_ON_PAGE"}}}
         for subnet in page.get("items", ()):
             scope = scopes.setdefault(f"regions/{last_part(subnet['region'])}", {"subnetworks": []})
@@ -184,6 +190,9 @@ class Compute:
                 raise Refusal("invalid", "Creation of legacy mode networks is deprecated.")
             if not 1300 <= body.get("mtu", 1460) <= 8896:
                 raise Refusal("invalid", "Invalid value for field 'resource.mtu'.")
+        elif "/routers/" in path:
+            self._check_router(path, body)
+            put = self._put_router
         else:
             network = path_of(body.get("network", ""))
             self.require_ready(network)
@@ -194,16 +203,34 @@ class Compute:
             put = self.put_subnet
         put(path, body)
 
+    def _check_router(self, path: str, body: Json) -> None:
+        network, nats = path_of(body.get("network", "")), body.get("nats", [])
+        self.require_ready(network)
+        for nat in nats:
+            if not nat.keys() >= {"name", "natIpAllocateOption", "sourceSubnetworkIpRangesToNat"}:
+                raise Refusal("invalid", "A NAT needs a name, addresses and source ranges.")
+        region = path.rpartition("/")[0]
+        for other, router in self._store.of_type("routers").items():
+            if other.startswith(f"{region}/") and path_of(router["network"]) == network:
+                nats = [*nats, *router.get("nats", ())]
+        sources = [nat["sourceSubnetworkIpRangesToNat"] for nat in nats]
+        if len(sources) > 1 and "ALL_SUBNETWORKS_ALL_IP_RANGES" in sources:
+            raise Refusal("invalid", "A NAT for all ranges must be the only one in its region.")
+
+    def _put_router(self, path: str, fields: Json) -> None:
+        self._put(path, "compute#router", fields | {"network": LINK + path_of(fields["network"])})
+
     def _require_unused(self, path: str) -> None:
         users = [
             user
             for user, cluster in self._store.of_type("clusters").items()
-            if path in cluster["networkConfig"].values()
+            if path in cluster.get("networkConfig", {}).values()
         ]
         users += [
             user
-            for user, rule in self._store.of_type("firewalls").items()
-            if path_of(rule["network"]) == path
+            for collection in ("firewalls", "routers")
+            for user, found in self._store.of_type(collection).items()
+            if path_of(found["network"]) == path
         ]
         users += [subnet for subnet in self.subnets_of(path) if not self._is_automatic(subnet)]
         if users:

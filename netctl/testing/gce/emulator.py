@@ -15,6 +15,7 @@ from netctl.cloud import GceConfig
 from netctl.cloud.gce.bodies import secondary_ranges
 from netctl.cloud.names import last_part, subnet_path, vpc_path
 from netctl.testing.gce.compute import Compute
+from netctl.testing.gce.discovery import request_faults
 from netctl.testing.gce.gke import Gke
 from netctl.testing.gce.protocol import Exchange, Hangup, Json, Refusal, not_found
 from netctl.testing.gce.server import Server
@@ -243,6 +244,8 @@ class GceEmulator:
         listing = call.method == "GET" and name in ("networks", "subnetworks")
         if name in self.deny or (listing and self.deny_list):
             raise Refusal("forbidden", f"Required permission is missing for '{call.path}'")
+        if call.is_write and (wrong := next(request_faults(call), None)):
+            raise Refusal("badRequest", wrong)
         fault = next((f for f in self._write_faults if f.matching in str(call)), None)
         failure = None
         if fault and call.is_write:

@@ -6,8 +6,6 @@ from typing import Any, NamedTuple
 
 Json = dict[str, Any]
 
-LINK = "https://www.googleapis.com/compute/v1/"
-
 
 @dataclass
 class Exchange:
@@ -40,6 +38,8 @@ class ErrorFormat(NamedTuple):
     status: int
     reason: str = ""
     code: str = ""
+    #: Whether a reply has the code among its `details`, as GKE's do.
+    detailed: bool = False
 
 
 ERROR_SHAPES: Mapping[str, ErrorFormat] = {
@@ -49,7 +49,8 @@ ERROR_SHAPES: Mapping[str, ErrorFormat] = {
     "resourceInUseByAnotherResource": ErrorFormat(
         400, "resourceInUseByAnotherResource", "RESOURCE_IN_USE_BY_ANOTHER_RESOURCE"
     ),
-    "failedPrecondition": ErrorFormat(400, "failedPrecondition", "CLUSTER_ALREADY_HAS_OPERATION"),
+    "failedPrecondition": ErrorFormat(400, "failedPrecondition", "FAILED_PRECONDITION"),
+    "clusterBusy": ErrorFormat(400, "failedPrecondition", "CLUSTER_ALREADY_HAS_OPERATION", True),
     "authError": ErrorFormat(401, "authError", "UNAUTHENTICATED"),
     "forbidden": ErrorFormat(403, "forbidden", "PERMISSION_DENIED"),
     "rateLimitExceeded": ErrorFormat(403, "rateLimitExceeded", "RATE_LIMIT_EXCEEDED"),
@@ -58,11 +59,12 @@ ERROR_SHAPES: Mapping[str, ErrorFormat] = {
     ),
     "accessNotConfigured": ErrorFormat(403, "accessNotConfigured", "SERVICE_DISABLED"),
     "quotaExceeded": ErrorFormat(403, "quotaExceeded", "QUOTA_EXCEEDED"),
+    "insufficientQuota": ErrorFormat(403, "forbidden", "INSUFFICIENT_QUOTA_REGIONAL", True),
     "notFound": ErrorFormat(404, "notFound", "RESOURCE_NOT_FOUND"),
     "alreadyExists": ErrorFormat(409, "alreadyExists", "RESOURCE_ALREADY_EXISTS"),
     "tooManyRequests": ErrorFormat(429, "rateLimitExceeded", "RATE_LIMIT_EXCEEDED"),
     "backendError": ErrorFormat(503, "backendError", "INTERNAL_ERROR"),
-    "detailsOnly": ErrorFormat(403, code="RATE_LIMIT_EXCEEDED"),
+    "detailsOnly": ErrorFormat(403, code="RATE_LIMIT_EXCEEDED", detailed=True),
     "html": ErrorFormat(502),
     "htmlNotFound": ErrorFormat(404),
 }
@@ -85,7 +87,7 @@ class Refusal(Exception):
 
     def reply(self) -> Json | str:
         """Give the body of an HTTP reply."""
-        status, reason, code = self.format
+        status, reason, code, detailed = self.format
         if not code:
             return f"<html><title>Error {status}</title></html>"
         error: Json = {"code": status, "message": self.message}
@@ -93,7 +95,7 @@ class Refusal(Exception):
             limit = "Exceeded" in reason or reason == "accessNotConfigured"
             domain = "usageLimits" if limit else "global"
             error["errors"] = [{"domain": domain, "reason": reason, "message": self.message}]
-        else:
+        if detailed:
             error["details"] = [
                 {"@type": "type.googleapis.com/google.rpc.ErrorInfo", "reason": code}
             ]
@@ -109,14 +111,22 @@ class Refusal(Exception):
 
     def in_gke_operation(self) -> Json:
         """Give the fields of a GKE operation that failed so."""
-        special = {"quotaExceeded": 8, "failedPrecondition": 9}
-        code = special.get(self.format.reason) or _GRPC_CODES.get(self.format.status, 13)
+        code = _GRPC_CODES.get(self.format.status, 13)
+        if "QUOTA" in self.format.code:
+            code = 8
+        elif self.format.reason == "failedPrecondition":
+            code = 9
         return {"error": {"code": code, "message": self.message}}
 
 
 def not_found(path: str) -> Refusal:
     """Say that there is nothing at `path`."""
     return Refusal("notFound", f"The resource '{path}' was not found")
+
+
+def bad_request(message: str) -> Refusal:
+    """Refuse as GKE does a request that is wrong in itself."""
+    return Refusal("badRequest", message)
 
 
 def path_of(link: str) -> str:

@@ -10,6 +10,7 @@ from netctl.testing.gce.protocol import Json, Refusal, not_found
 
 @dataclass
 class _Running:
+    name: str
     target: str
     began: float
     finish: Callable[[], None]
@@ -32,16 +33,17 @@ class Store:
 
     def of_type(self, collection: str) -> dict[str, Json]:
         """Return all `subnetworks`, say, in every project."""
-        return {p: r for p, r in self.resources.items() if p.split("/")[-2] == collection}
+        part = f"/{collection}/"
+        return {path: found for path, found in self.resources.items() if part in path}
 
     def require_new(self, path: str) -> None:
         """Refuse with a 409 if the name is taken."""
         if path in self.resources:
             raise Refusal("alreadyExists", f"The resource '{path}' already exists")
 
-    def busy(self, path: str) -> bool:
-        """Say whether an operation is changing the resource."""
-        return any(running.target == path for running in self._running)
+    def running_on(self, path: str) -> str | None:
+        """Name the operation that is changing the resource, if one is."""
+        return next((running.name for running in self._running if running.target == path), None)
 
     def begin(self, path: str, operation: Json, target: str, work: Callable[[], Json]) -> Json:
         """Start an operation. `work` runs when its time is up, and returns its error fields."""
@@ -51,7 +53,7 @@ class Store:
         def finish() -> None:
             operation.update(work(), status="DONE")
 
-        self._running.append(_Running(target, time.monotonic(), finish))
+        self._running.append(_Running(operation["name"], target, time.monotonic(), finish))
         return operation
 
     def finish_due(self, duration: float) -> None:
