@@ -1,21 +1,25 @@
 """The framework over TLS, with the tests in the API server's place."""
 
 import asyncio
+import base64
 import contextlib
 import functools
 import io
 import json
 import socket
 import ssl
+import sys
 import time
 
 import aiohttp
 import pytest
+from kubernetes.client.models.v1_pod import V1Pod
 
 import netctl
 from netctl.admission import Refused, Webhooks, wire
 from netctl.admission.certificates import serving
-from netctl.testing import Authority
+from netctl.testing import Authority, eventually
+from netctl.testing.webhooks import stand_in
 from tests.support.admission import calling, edited, resource, review_of
 
 PATH = "/validate-example-com-v1-site"
@@ -101,6 +105,9 @@ async def test_a_hook_that_goes_wrong_never_admits(manager, webhooks, serve):
     async def times_out_inside(*_):
         raise TimeoutError
 
+    async def exits(*_):
+        sys.exit()
+
     async def is_cancelled(*_):
         raise asyncio.CancelledError
 
@@ -127,6 +134,7 @@ async def test_a_hook_that_goes_wrong_never_admits(manager, webhooks, serve):
         raises: (500, "the webhook raised KeyError; see its log"),
         times_out_inside: (500, "raised TimeoutError"),
         is_cancelled: (500, "raised CancelledError"),
+        exits: (500, "raised SystemExit"),
         returns: (500, "a hook returns nothing"),
         undeclared: (500, "declare reads=[ConfigMap]"),
         refuses: (403, "not today"),
@@ -142,10 +150,10 @@ async def test_a_hook_that_goes_wrong_never_admits(manager, webhooks, serve):
             assert text in response["status"]["message"]
         late = await asyncio.gather(*(caller.ask(f"{paths[h]}?timeout=1s", SITE) for h in slow))
     assert {r["status"]["message"] for r in late} == {"the webhook did not finish within 0.9 s"}
-    assert manager.metrics.value("controller_runtime_webhook_panics_total") == 3
+    assert manager.metrics.value("controller_runtime_webhook_panics_total") == 4
 
 
-async def test_an_object_that_cannot_be_judged_is_refused(webhooks, serve):
+async def test_an_object_that_cannot_be_read_is_refused(webhooks, serve):
     webhooks.validate(Site)(admit)
     malformed = edited(SITE, {"spec.size": "big"})
     async with serve() as caller:
@@ -302,3 +310,102 @@ def test_a_wrong_declaration_is_explained(webhooks, options, text):
 def test_a_plain_function_is_no_hook(webhooks):
     with pytest.raises(netctl.ConfigError, match="async def"):
         webhooks.validate(MAPS)(lambda obj, review: None)
+
+
+async def test_removing_a_finalizer_is_not_refused_for_what_it_leaves_unchanged(webhooks, serve):
+    async def too_small(site, review):
+        review.field("spec.size").invalid("is too small")
+
+    async def refuses(site, review):
+        raise Refused("not any more")
+
+    async def crashes(site, review):
+        raise KeyError
+
+    async def guards(site, review):
+        await too_small(site, review)
+        if site.metadata.finalizers != review.old.metadata.finalizers:
+            review.field("metadata").forbidden("only the operator removes finalizers")
+
+    async def fills(site, review):
+        site.spec.size = 9
+
+    for hook in (too_small, refuses, crashes, guards):
+        webhooks.validate(Site, path=f"/{hook.__name__.replace('_', '-')}")(hook)
+    webhooks.mutate(Site, path="/fills")(fills)
+    alive = edited(SITE, {"metadata.finalizers": ["a/b", "c/d"]})
+    dying = edited(alive, {"metadata.deletionTimestamp": "2026-01-31T12:00:00Z"})
+
+    async def answer(path, old, changes=None):
+        new = edited(old, {"metadata.finalizers": ["c/d"]} | (changes or {}))
+        return await caller.ask(path, new, "UPDATE", old)
+
+    async with serve() as caller:
+        for path in ("/too-small", "/refuses", "/crashes", "/fills"):
+            assert await answer(path, dying) == {"uid": "r-1", "allowed": True}
+        assert (await answer("/refuses", edited(dying, {"spec.size": "unreadable"})))["allowed"]
+        assert "patch" in await answer("/fills", alive)
+        for arguments in [
+            ("/guards", dying),
+            ("/too-small", alive),
+            ("/too-small", dying, {"spec.undeclared": 1}),
+            ("/too-small", dying, {"metadata.labels": {"a": "b"}}),
+            ("/too-small", dying, {"metadata.finalizers": ["e/f"]}),
+        ]:
+            assert not (await answer(*arguments))["allowed"], arguments
+
+
+class Limits(netctl.Model):
+    enabled: bool = False
+    count: int = 0
+    note: str = "none"
+    tags: list[str] = netctl.field(default_factory=lambda: ["a"])
+    untouched: int = 7
+
+
+class Pod(netctl.Resource, api_version="v1"):
+    pass
+
+
+class Limited(netctl.Resource, api_version="example.com/v1"):
+    spec: Limits
+
+
+async def test_a_mutator_stores_what_it_assigns_and_nothing_else(webhooks, serve):
+    @webhooks.mutate(Limited, path="/m")
+    async def assign(obj, review):
+        obj.spec.enabled, obj.spec.count, obj.spec.note, obj.spec.tags = False, 0, "", []
+
+    idle = {"/model": Pod, "/package": V1Pod, "/dict": netctl.kind("v1", "Pod")}
+    for path, kind in idle.items():
+        webhooks.mutate(kind, path=path)(admit)
+    containers = [{"name": "a", "args": None, "resources": {}}]
+    pod = resource("v1", "Pod", "a", spec={"containers": containers, "hostname": None}, status={})
+    pod["metadata"] |= {"creationTimestamp": None, "labels": {}}
+    async with serve() as caller:
+        response = await caller.ask("/m", resource("example.com/v1", "Limited", "a", spec={}))
+        for path in idle:
+            assert await caller.ask(path, pod) == {"uid": "r-1", "allowed": True}
+    steps = json.loads(base64.b64decode(response["patch"]))
+    assert {step["path"]: step["value"] for step in steps} == {
+        "/spec/enabled": False,
+        "/spec/count": 0,
+        "/spec/note": "",
+        "/spec/tags": [],
+    }
+
+
+async def test_a_wrong_plural_is_an_error_also_if_its_crd_comes_later(
+    manager, webhooks, serve, control_plane, monkeypatch
+):
+    monkeypatch.setattr("netctl.admission.running.PLURAL_CHECK_SECONDS", 0.05)
+    webhooks.validate(netctl.kind("plurals.example.com/v1", "Octopus"))(admit)
+    async with serve():
+        assert manager.program.readiness["webhooks"]() is None
+        control_plane.install_crds(
+            stand_in(netctl.kind("plurals.example.com/v1", "Octopus", "octopi"))
+        )
+        assert 'plural="octopi"' in await eventually(manager.program.readiness["webhooks"])
+    with pytest.raises(netctl.ConfigError, match=r'registered for octopuses.*plural="octopi"'):
+        async with serve():
+            pass
