@@ -1,33 +1,47 @@
 """The manager: declare controllers on it, then run it."""
 
 import argparse
+import asyncio
+import importlib
 import inspect
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import (
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Coroutine,
+    Iterable,
+    Mapping,
+    Sequence,
+)
 from typing import Any, NoReturn, TypeVar
 
-from netctl.api.kinds import KindLike, ModelKind, as_kind
+from netctl.api.kinds import KindLike, ModelKind
+from netctl.api.model import Key
 from netctl.api.names import is_dns_label
-from netctl.api.selectors import Fields, Labels, Selector, field_selector
+from netctl.api.selectors import Fields, Labels
 from netctl.base.clock import REAL_CLOCK, Clock
 from netctl.base.errors import ConfigError
 from netctl.cache.changes import Filter
-from netctl.cache.settings import InformerSettings
 from netctl.cache.informer import Informer, namespace_set
+from netctl.cache.settings import InformerSettings
 from netctl.client.client import Client
+from netctl.client.core import FieldValidation
 from netctl.runtime.command.main import main
 from netctl.runtime.controller.declaration import (
     Controller,
+    Functions,
     Limits,
     Mapper,
     Watchable,
     require_async,
 )
 from netctl.runtime.health.probes import Check
+from netctl.runtime.informers import SharedInformers
 from netctl.runtime.lifecycle import Run
 from netctl.runtime.permissions import Verb, grants
 from netctl.runtime.program import Program, Server, Shared
 from netctl.runtime.settings import Settings
-from netctl.runtime.settling import Progress
+from netctl.runtime.status.report import Report
 from netctl.workqueue.limiters import Exponential, RateLimiter
 
 T = TypeVar("T")
@@ -38,7 +52,8 @@ class Manager:
     """Runs controllers on shared informers, with leader election, probes and metrics.
 
     `name` names its Lease, field manager, Events and RBAC. `namespaces` is the scope of each
-    informer that has none of its own. Managers share nothing, so a process can have several.
+    informer that has none of its own. With `field_validation="Warn"`, the server drops the fields
+    of a write that it does not know. Managers share nothing, so a process can have several.
     """
 
     def __init__(
@@ -47,26 +62,39 @@ class Manager:
         *,
         namespaces: Iterable[str] | str | None = None,
         informer_settings: InformerSettings | None = None,
+        field_validation: FieldValidation = "Strict",
         clock: Clock = REAL_CLOCK,
     ) -> None:
-        if not is_dns_label(name):
-            raise ConfigError(f"a manager's name is made of a-z, 0-9 and dashes, not {name!r}")
+        # It also names a Service, which is stricter than other objects about the first character.
+        if not (is_dns_label(name) and name[0].isalpha()):
+            raise ConfigError(
+                "a manager's name is made of a-z, 0-9 and dashes, at most 63, and starts with a "
+                f"letter, unlike {name!r}"
+            )
         self.name = name
-        self.program = Program(name, clock, namespaces=namespace_set(namespaces))
+        self.program = Program(
+            name, clock, namespaces=namespace_set(namespaces), field_validation=field_validation
+        )
         #: Served at /metrics. Declare your own here, or in prometheus-client's default registry.
         self.metrics = self.program.metrics
         #: The parsed command line, once `main` has been called.
         self.args = argparse.Namespace()
-        self._informer_settings = informer_settings
-        self._informers: dict[object, Informer[Any]] = {}
-        self._run: Run | None = None
+        self._informers = SharedInformers(self.program, informer_settings, self._declaring)
+        self.current_run: Run | None = None
+        self._last_run: Run | None = None
+        self._run_expected, self._stop_early = True, False
 
     @property
     def client(self) -> Client:
         """The manager's client, for hooks, tasks and webhooks. It exists while the manager runs."""
-        if self._run is None or not hasattr(self._run, "client"):
+        if self.current_run is None or not hasattr(self.current_run, "client"):
             raise RuntimeError("the manager has a client only while it runs")
-        return self._run.client
+        return self.current_run.client
+
+    @property
+    def failure(self) -> BaseException | None:
+        """The error that is stopping the manager, or that ended its last run."""
+        return self._last_run.failure if self._last_run else None
 
     def informer(
         self,
@@ -79,27 +107,7 @@ class Manager:
         optional: bool = False,
     ) -> Informer[T]:
         """Return the shared informer with this model and scope. It runs on every replica."""
-        scope = namespace_set(namespaces)
-        key = (as_kind(kind), scope, Selector.of(labels), field_selector(fields), transform)
-        if key not in self._informers:
-            self._declaring()
-            made = self._informers[key] = Informer(
-                kind,
-                namespaces=scope,
-                labels=labels,
-                fields=fields,
-                transform=transform,
-                optional=optional,
-                settings=self._informer_settings,
-                metrics=self.metrics,
-                clock=self.program.clock,
-            )
-            self.program.informers.append(made)
-            self.program.grants |= grants(kind, ("list", "watch"), namespaces=scope)
-            if scope is None:
-                self.program.unscoped.append(made)
-        self._informers[key].optional &= optional
-        return self._informers[key]
+        return self._informers.get(kind, namespaces, labels, fields, transform, optional)
 
     def controller(
         self,
@@ -110,17 +118,23 @@ class Manager:
         watches: Mapping[Any, Mapper[Any]] | None = None,
         reads: Iterable[Watchable[Any]] = (),
         when: Filter[T] | None = None,
+        only: Callable[[T], bool] | None = None,
         writes_status: bool | None = None,
         workers: int = 1,
         timeout: float = 300,
         max_attempts: int | None = None,
         limiter: RateLimiter | None = None,
+        field_validation: FieldValidation | None = None,
+        sharded: bool = True,
+        shard_by: Callable[[Key], str] | None = None,
     ) -> Controller[T]:
         """Declare a controller of one kind. Decorate a function with its `reconcile`.
 
         `owns`, `watches` and `reads` are short for its `own`, `watch` and `read`. `when` filters
-        changes to its own kind. `writes_status` adds that permission; by default, if the kind's
-        CRD is yours and has a status. `limiter` spaces the retries of a failing key.
+        changes to its own kind, and `only` limits it to the objects that pass a test.
+        `writes_status` adds that permission; by default, if the kind's CRD is yours and has a
+        status. `limiter` spaces the retries of a failing key. In a sharded manager, keys for which
+        `shard_by` gives the same text go to one replica; with `sharded=False`, the leader has all.
         """
         self._declaring()
         if not (isinstance(owns, Iterable) and isinstance(reads, Iterable)):
@@ -129,7 +143,7 @@ class Manager:
             raise ConfigError(
                 "`watches` maps each kind to a function: watches={Theme: sites_using}"
             )
-        informer = self._find(source)
+        informer = self._informers.find(source)
         kind, name = informer.kind, name or informer.kind.name.lower()
         if any(other.name == name for other in self.program.controllers):
             raise ConfigError(f"there is already a controller named {name!r}: pass name=...")
@@ -137,7 +151,16 @@ class Manager:
         limits = Limits(
             workers=workers, timeout=timeout, max_attempts=max_attempts, limiter=limiter
         )
-        made = Controller(name, informer, when, limits, self._find)
+        made = Controller(
+            name,
+            informer,
+            Functions(when=when, only=only),
+            limits,
+            self._informers,
+            sharded=sharded,
+            shard_by=shard_by,
+            field_validation=field_validation,
+        )
         if writes_status is None and kind.crd and isinstance(kind, ModelKind):
             writes_status = "status" in kind.model.__struct_fields__
         made.allow(informer, "get")
@@ -196,26 +219,33 @@ class Manager:
             kind, verbs, subresource=subresource, names=names, namespaces=namespaces
         )
 
-    async def run(self, settings: Settings | None = None) -> None:
-        """Run in the current event loop until `stop` or cancellation, which are both clean.
+    def run(self, settings: Settings | None = None) -> Coroutine[Any, Any, None]:
+        """Await this to run in the current event loop, until `stop` or cancellation.
 
-        It handles no signal and configures no logging. It raises if the Lease is lost.
+        Both end it cleanly. It handles no signal and configures no logging. It raises if the Lease
+        is lost, or a task fails.
         """
-        self._declaring()
-        self._run = Run(self.program, settings or Settings())
-        try:
-            await self._run.run()
-        finally:
-            self._run = None
+        # Not `async def`: a `stop` right after `create_task(manager.run())` must count.
+        self._run_expected = True
+        return self._run(settings or Settings())
 
     def stop(self) -> None:
-        """Have `run` shut down cleanly and return."""
-        if self._run:
-            self._run.stop()
+        """Have `run` shut down cleanly and return, also if it has yet to begin."""
+        if self.current_run:
+            self.current_run.stop()
+        elif self._run_expected:
+            self._stop_early = True
 
     async def started(self, timeout: float = 120) -> None:
         """Wait until the caches are filled and, having won the Lease, the controllers at work."""
-        await Progress(self.program, lambda: self._run).started(timeout)
+        await asyncio.sleep(0)  # so that this can follow `create_task(manager.run())` at once
+        left = ""
+        try:
+            async with asyncio.timeout(timeout):
+                while left := self._running().waiting():  # noqa: ASYNC110
+                    await asyncio.sleep(0.005)
+        except TimeoutError:
+            raise TimeoutError(f"not started after {timeout:g} s: {left}") from None
 
     async def settled(self, timeout: float = 30) -> None:
         """For tests: wait until every change so far is reconciled, with no retry pending.
@@ -223,7 +253,15 @@ class Manager:
         Timers from `requeue_after` are not waited for. `TimeoutError` says what was left. A key
         that keeps failing on a mistake in the program raises `AssertionError` much sooner.
         """
-        await Progress(self.program, lambda: self._run).settled(timeout)
+        # Loaded by name, like a subcommand: a deployed program never needs the test kit.
+        await importlib.import_module("netctl.testing.settling").settled(self, timeout)
+
+    async def status(self, refresh: bool = False, *, name: str = "") -> Report:
+        """Report each controller's queue, and its objects that are running or in trouble.
+
+        With `refresh`, every kind is listed again first. Objects called `name` are always included.
+        """
+        return await self._running().status(refresh, name)
 
     def main(
         self, argv: Sequence[str] | None = None, *, flags: argparse.ArgumentParser | None = None
@@ -234,13 +272,22 @@ class Manager:
         """
         main(self, argv, flags)
 
-    def _find(self, source: Watchable[T]) -> Informer[T]:
-        if not isinstance(source, Informer):
-            return self.informer(source)
-        if source not in self.program.informers:
-            raise ConfigError("nothing would run this informer: get it from manager.informer(...)")
-        return source
+    async def _run(self, settings: Settings) -> None:
+        self._declaring()
+        stop, self._stop_early, self._run_expected = self._stop_early, False, False
+        if stop:
+            return
+        self.current_run = self._last_run = Run(self.program, settings)
+        try:
+            await self.current_run.run()
+        finally:
+            self.current_run = None
+
+    def _running(self) -> Run:
+        if self.current_run is None:
+            raise RuntimeError("the manager is not running")
+        return self.current_run
 
     def _declaring(self) -> None:
-        if self._run:
+        if self.current_run:
             raise ConfigError(f"the manager {self.name!r} is already running")

@@ -8,8 +8,20 @@ from netctl.base.errors import ConfigError
 from netctl.cache.informer import Informer, namespace_set
 
 Verb: TypeAlias = Literal[
-    "get", "list", "watch", "create", "update", "patch", "delete", "deletecollection"
-]
+    "get", "list", "watch", "create", "update", "patch", "delete", "deletecollection",
+    "logs", "exec", "evict", "scale", "create_token", "wait_for", "delete_collection",
+]  # fmt: skip
+
+# The client's methods that are no RBAC verb: the subresource and the verbs that each needs.
+_METHODS = {
+    "logs": ("log", ("get",)),
+    "exec": ("exec", ("get", "create")),
+    "evict": ("eviction", ("create",)),
+    "scale": ("scale", ("get", "patch")),
+    "create_token": ("token", ("create",)),
+    "wait_for": ("", ("list", "watch")),
+    "delete_collection": ("", ("deletecollection",)),
+}
 
 
 class Grant(NamedTuple):
@@ -42,11 +54,19 @@ def grants(
         raise ConfigError(f'say what to allow on {found.name}: allow(kind, "get", "patch")')
     if unknown := [verb for verb in verbs if verb not in get_args(Verb)]:
         raise ConfigError(f"{unknown[0]!r} is no verb: use {', '.join(get_args(Verb))}")
-    resource = f"{found.plural}/{subresource}".removesuffix("/")
+    needs = [_METHODS.get(verb, (subresource, (verb,))) for verb in verbs]
     places = tuple(namespace_set(namespaces) or ()) if found.namespaced is not False else ()
     return {
-        Grant(found.group, resource, verb, name, namespace, found.namespaced)
+        Grant(
+            found.group,
+            f"{found.plural}/{part}".removesuffix("/"),
+            verb,
+            name,
+            namespace,
+            found.namespaced,
+        )
         for name in ([names] if isinstance(names, str) else tuple(names)) or [""]
         for namespace in places or [""]
-        for verb in verbs
+        for part, needed in needs
+        for verb in needed
     }

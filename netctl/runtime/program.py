@@ -9,6 +9,7 @@ from netctl.api.codec import Json
 from netctl.base.clock import Clock
 from netctl.base.metrics import Registry
 from netctl.cache.informer import Informer
+from netctl.client.core import FieldValidation
 from netctl.runtime.controller.declaration import Controller
 from netctl.runtime.health.probes import Check
 from netctl.runtime.permissions import Grant
@@ -77,6 +78,9 @@ class Program:
     liveness: dict[str, Check] = field(default_factory=dict)
     readiness: dict[str, Check] = field(default_factory=dict)
     grants: set[Grant] = field(default_factory=set)
+    field_validation: FieldValidation = "Strict"
+    #: Exceptions that stop the manager if a reconciler or daemon raises them. Others are retried.
+    fatal_errors: tuple[type[BaseException], ...] = ()
 
     @property
     def has_leader_work(self) -> bool:

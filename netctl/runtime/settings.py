@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from netctl.base.errors import ConfigError
 from netctl.client.config import Config
 from netctl.client.http.settings import TransportSettings
 from netctl.runtime.election.elector import ElectionSettings
@@ -25,9 +26,13 @@ class Settings:
     lease_name: str | None = None
     lease_namespace: str | None = None
     election: ElectionSettings = field(default_factory=ElectionSettings)
+    #: Every replica reconciles a share of the keys, under the Lease and timings above.
+    sharded: bool = False
 
     metrics_address: str | None = None
     health_address: str | None = None
+    #: For `status`, which shows the text of errors to whoever can reach it.
+    status_address: str | None = None
     webhook_address: str = ":9443"
     webhook_cert_dir: Path | None = None
     #: With no `webhook_cert_dir`, keep a certificate in a Secret and fill in each `caBundle`.
@@ -45,3 +50,7 @@ class Settings:
     stalled_after: float = 30
     #: ...or a leader is still at work this long after its Lease has expired.
     overdue_after: float = 20
+
+    def __post_init__(self) -> None:
+        if self.sharded and not self.leader_elect:
+            raise ConfigError("sharding works through Leases, so it needs leader election on")

@@ -276,6 +276,6 @@ async def test_a_read_never_guesses(follow, relay, namespace):
 
 
 async def test_an_undeclared_kind_cannot_be_read_from_a_cache(client):
-    context = Context("sites", Key("default", "a"), client, [Informer(Gizmo)], None)
+    context = Context(Manager("sites").controller(Gizmo), Key("default", "a"), client, None)
     with pytest.raises(ConfigError, match="has no cache of ConfigMap"):
         context.get(ConfigMap, "a")

@@ -49,6 +49,8 @@ async def test_a_lost_reply_makes_no_second_child(rig, relay, client):
     relay.delay(3600, watches_only=True)
     relay.lose_reply(method="POST", path="/configmaps")
     await rig.start(cache_wait=60)
+    await until(lambda: rig.count(WAITS))
+    relay.delay(0)
     await until(lambda: rig.results("success"))
     assert len(await client.list(ConfigMap, rig.namespace)) == 1
     assert (rig.results("error"), rig.count(TIMEOUTS)) == (1, 0)

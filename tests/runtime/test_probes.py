@@ -103,7 +103,7 @@ async def test_a_long_outage_fails_readiness_and_never_liveness(rig, relay):
     rig.recording()
     await rig.start(probes=True, election=STEADY, unready_after=0.2)
     relay.cut()
-    await rig.answers("/readyz/informers", 500, "cannot watch gadgets")
+    await rig.answers("/readyz/informers", 500, "gadgets.runtime.netctl.test")
     await rig.answers("/readyz/leader-election", 500)
     assert await rig.get("/healthz") == (200, "ok")
     relay.restore()
@@ -114,7 +114,7 @@ async def test_a_short_outage_does_not_fail_readiness(rig, relay, caplog):
     rig.recording()
     await rig.start(probes=True, election=STEADY)
     relay.cut()
-    await until(lambda: records(caplog, "cannot watch") and records(caplog, "write the Lease"))
+    await until(lambda: records(caplog, " gadgets.") and records(caplog, "write the Lease"))
     assert await rig.get("/readyz") == (200, "ok")
 
 

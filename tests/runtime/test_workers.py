@@ -6,6 +6,7 @@ import json
 import logging
 
 import pytest
+import structlog
 
 import netctl
 from netctl.base import logs
@@ -242,13 +243,14 @@ async def test_reading_an_undeclared_kind_fails_and_starts_no_watch(rig, relay, 
 
 async def test_every_record_of_a_reconcile_says_which_it_is(rig):
     async def reconcile(gadget, ctx):
+        assert not structlog.contextvars.get_contextvars(), "left over from another reconcile"
+        structlog.contextvars.bind_contextvars(order=gadget.name)
         ctx.log.warning("from the context")
         logging.getLogger("library").warning("from a library")
         await asyncio.to_thread(netctl.get_logger("mine").warning, "from a thread")
         raise netctl.TerminalError("from the runtime")
 
-    handler = logging.StreamHandler(stream := io.StringIO())
-    handler.setFormatter(logs._Formatter(terminal=False))
+    handler = logs._Handler(stream := io.StringIO())
     rig.controller(reconcile)
     await rig.start()
     logging.root.addHandler(handler)
@@ -262,6 +264,7 @@ async def test_every_record_of_a_reconcile_says_which_it_is(rig):
     assert [(line["controller"], line["namespace"], line["name"]) for line in lines] == [
         ("gadget", rig.namespace, name) for name in "aaaabbbb"
     ]
+    assert [line["order"] for line in lines] == list("aaaabbbb")
     first, second = lines[0]["reconcile_id"], lines[4]["reconcile_id"]
     assert first != second
     assert [line["reconcile_id"] for line in lines] == [first] * 4 + [second] * 4

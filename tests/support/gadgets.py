@@ -114,7 +114,7 @@ class Rig:
             lease_namespace=self.namespace,
             health_address=address,
             metrics_address=address,
-            **settings,
+            **{"status_address": address} | settings,
         )
         self.task = asyncio.create_task(self.manager.run(made))
 
@@ -139,6 +139,10 @@ class Rig:
 
     async def find(self, name="a"):
         return await self._client.find(Gadget, name, self.namespace)
+
+    async def warnings(self):
+        events = await self._client.list(netctl.kind("events.k8s.io/v1", "Event"), self.namespace)
+        return [event for event in events if event["type"] == "Warning"]
 
     async def get(self, path):
         return await asyncio.to_thread(http_get, self.port, path)

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from netctl.base.errors import ConfigError
 from netctl.base.text import printable, quoted
-from netctl.runtime.addresses import split_address
+from netctl.runtime.addresses import STATUS_ADDRESS, split_address
 
 if TYPE_CHECKING:
     from netctl.runtime.settings import Settings
@@ -108,6 +108,7 @@ def add_manager_flags(parser: argparse.ArgumentParser, lease: str, *, local: boo
 
     group = parser.add_argument_group("leader election")
     add_switch(group, "--leader-elect", "work on one replica at a time; default: true", True)
+    add_switch(group, "--sharded", "spread the keys over all replicas; default: false", False)
     add, stem = group.add_argument, "--leader-elect-"
     add(f"{stem}resource-name", default=lease, metavar="NAME", help=f"the Lease; default: {lease}")
     add(f"{stem}resource-namespace", metavar="NAME", help="default: the pod's or the context's")
@@ -121,6 +122,7 @@ def add_manager_flags(parser: argparse.ArgumentParser, lease: str, *, local: boo
     for flag, usual, own in (
         ("metrics", ":8080", "0"),
         ("health-probe", ":8081", "0"),
+        ("status", STATUS_ADDRESS, "0"),
         ("webhook", ":9443", "127.0.0.1:0"),
     ):
         summary = "default: %(default)s" + ("; 0 is off" if own == "0" else "")
@@ -147,6 +149,7 @@ def settings_from(args: argparse.Namespace) -> "Settings":
         workers=args.workers,
         transport=TransportSettings(qps=args.kube_api_qps, burst=args.kube_api_burst),
         leader_elect=args.leader_elect,
+        sharded=args.sharded,
         lease_name=args.leader_elect_resource_name,
         lease_namespace=args.leader_elect_resource_namespace,
         election=ElectionSettings(
@@ -156,6 +159,7 @@ def settings_from(args: argparse.Namespace) -> "Settings":
         ),
         metrics_address=args.metrics_bind_address,
         health_address=args.health_probe_bind_address,
+        status_address=args.status_bind_address,
         webhook_address=args.webhook_bind_address,
         webhook_cert_dir=args.webhook_cert_dir,
         webhook_self_signed=args.webhook_self_signed,

@@ -3,7 +3,7 @@
 import argparse
 import importlib
 import sys
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from typing import NoReturn, Protocol
 
 from netctl.runtime.command import flags, process
@@ -15,6 +15,7 @@ from netctl.runtime.settings import Settings
 COMMANDS = {
     "migrate": ("netctl.admission.conversion.command", "rewrite objects in their stored version"),
     "manifests": ("netctl.runtime.manifests.command", "print what it needs in a cluster"),
+    "status": ("netctl.runtime.status.command", "ask it, while it runs, why an object is stuck"),
 }
 
 
@@ -24,7 +25,7 @@ class Runnable(Protocol):
     name: str
     args: argparse.Namespace
 
-    async def run(self, settings: Settings) -> None: ...
+    def run(self, settings: Settings) -> Awaitable[None]: ...
 
     def stop(self) -> None: ...
 

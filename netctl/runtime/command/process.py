@@ -1,6 +1,7 @@
 """Running a manager as the whole process: logs, event loop, signals and exit status."""
 
 import asyncio
+import faulthandler
 import gc
 import logging
 import os
@@ -35,21 +36,27 @@ def serve(
     run: Callable[[], Awaitable[None]], stop: Callable[[], None], *, grace: float, verbosity: int
 ) -> int:
     """Await `run` until SIGTERM or SIGINT calls `stop`; a second signal exits at once."""
-    logs.configure(max(logging.DEBUG, logging.INFO - 10 * verbosity))
+    logs.configure_logging(max(logging.DEBUG, logging.INFO - 10 * verbosity))
     # What is loaded by now lives for good, and caches hold no cycles: collect less, and less often.
     gc.freeze()
     gc.set_threshold(20_000, 20, 20)
-    deadline = threading.Timer(grace + _WIND_DOWN, _abandon)
-    deadline.daemon = True
+    deadline = _ExitDeadline()
 
     def on_signal(number: int, loop: asyncio.AbstractEventLoop) -> None:
         # Not a handler of the loop's: the second signal must work while the loop is blocked.
-        if deadline.is_alive():
+        if deadline.started:
             os._exit(128 + number)
-        deadline.start()
+        deadline.start(grace + _WIND_DOWN)
         if not loop.is_closed():
-            loop.call_soon_threadsafe(log.info, "shutting down")
             loop.call_soon_threadsafe(stop)
+            loop.call_soon_threadsafe(log.info, "shutting down")
+
+    def failed(error: BaseException) -> int:
+        deadline.start(_WIND_DOWN)
+        trace = None if isinstance(error, NetctlError) else error
+        exits = isinstance(error, SystemExit)
+        log.error("stopped", error=repr(error) if exits else describe(error), exc_info=trace)
+        return 1
 
     async def main() -> int:
         loop = asyncio.get_running_loop()
@@ -57,20 +64,35 @@ def serve(
             signal.signal(number, lambda number, _: on_signal(number, loop))
         try:
             await run()
-        except ConfigError:
+        except (ConfigError, GeneratorExit, asyncio.CancelledError):
             raise
-        except Exception as error:
-            trace = None if isinstance(error, NetctlError) else error
-            log.error("stopped", error=describe(error), exc_info=trace)
-            if not deadline.is_alive():
-                deadline.interval = _WIND_DOWN
-                deadline.start()
-            return 1
+        except BaseException as error:
+            return failed(error)
         return 0
 
-    return run_loop(main())
+    try:
+        return run_loop(main())
+    except SystemExit as error:  # asyncio lets it out of any task or callback, and ends the loop
+        return failed(error)
 
 
-def _abandon() -> None:
-    log.error("exiting, although a reconcile, hook or thread has not stopped")
-    os._exit(1)
+class _ExitDeadline:
+    """Ends the process with status 1 if something holds up its exit."""
+
+    started = False
+
+    def start(self, seconds: float) -> None:
+        if self.started:
+            return
+        self.started = True
+        timer = threading.Timer(seconds, self._abandon)
+        timer.daemon = True
+        timer.start()
+        # A backstop that takes no lock, and works even while Python flushes a full pipe at exit.
+        nowhere = os.open(os.devnull, os.O_WRONLY)
+        faulthandler.dump_traceback_later(seconds + 2, exit=True, file=nowhere)
+
+    def _abandon(self) -> None:
+        log.error("exiting, although a reconcile, hook or thread has not stopped")
+        logs.flush(1)
+        os._exit(1)

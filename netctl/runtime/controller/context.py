@@ -1,11 +1,12 @@
 """What a reconciler is given, and what it can answer."""
 
+import asyncio
 import contextlib
 import math
 import uuid
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar, overload
+from typing import Any, Generic, Protocol, TypeVar, TypeVarTuple, cast, overload
 
 from netctl.api.codec import Json
 from netctl.api.conditions import observed_generation
@@ -13,12 +14,14 @@ from netctl.api.kinds import KindLike, as_kind, kind_of
 from netctl.api.model import Key, Model
 from netctl.base.errors import ConfigError, NetctlError
 from netctl.base.logs import get_logger
+from netctl.cache.children import apply_children
 from netctl.cache.informer import Informer
 from netctl.cache.lister import Lister
 from netctl.client.client import Client
 from netctl.runtime.events.recorder import EventRecorder, ObjectReference
 
 T = TypeVar("T")
+Ts = TypeVarTuple("Ts")
 S_co = TypeVar("S_co", covariant=True)
 
 
@@ -42,29 +45,42 @@ class _HasStatus(Protocol[S_co]):
     def status(self) -> S_co | None: ...
 
 
+class _Declared(Protocol):
+    """The part of a `Controller` that a context uses."""
+
+    name: str
+    informer: Informer[Any]
+    informers: list[Informer[Any]]
+    owned: list[Informer[Any]]
+
+    def enqueue(self, key: Key, *, after: float = 0) -> None: ...
+
+
+def checked_result(result: object) -> Result | None:
+    """Refuse anything that a reconciler or daemon may not return."""
+    if result is None or isinstance(result, Result):
+        return result
+    raise TypeError(f"a reconciler returns None or a Result, not {type(result)}")
+
+
 class Context:
-    """One reconcile of one key."""
+    """What a reconciler is given besides its object: caches, a client, status, Events and a log."""
 
     #: Its records carry the controller, namespace, name and reconcile ID, as do all others.
     log = get_logger("netctl.reconcile")
 
     def __init__(
-        self,
-        controller: str,
-        key: Key,
-        client: Client,
-        informers: Sequence[Informer[Any]],
-        recorder: EventRecorder,
+        self, controller: _Declared, key: Key, client: Client, recorder: EventRecorder
     ) -> None:
-        self.controller, self.key = controller, key
+        self.controller, self.key = controller.name, key
         #: Goes straight to the API server. Its writes reach the caches before the next reconcile.
         self.client = client
-        self._informers, self._recorder, self._id = informers, recorder, ""
+        self._declared, self._recorder, self._id = controller, recorder, ""
 
     def lister(self, kind: KindLike[T]) -> Lister[T]:
         """Return the cache of a kind that the controller has declared."""
-        wanted = as_kind(kind)
-        found = [informer for informer in self._informers if informer.kind is wanted]
+        wanted, informers = as_kind(kind), self._declared.informers
+        found = [informer for informer in informers if informer.kind is wanted]
         if len(found) == 1:
             return found[0].lister
         if found:
@@ -72,7 +88,7 @@ class Context:
                 f"the controller {self.controller!r} has {len(found)} caches of {wanted.name}: "
                 "read the one you mean through its informer's `lister`"
             )
-        other_form = any(informer.kind.name == wanted.name for informer in self._informers)
+        other_form = any(informer.kind.name == wanted.name for informer in informers)
         raise ConfigError(
             f"the controller {self.controller!r} has no cache of {wanted}"
             f"{' as this model' if other_form else ''}: add it to the controller's reads=[...], "
@@ -94,6 +110,17 @@ class Context:
         model named `observed_generation`. If the block raises, nothing is written.
         """
         return self._edit_status(obj)
+
+    async def apply_children(
+        self, owner: object, *children: *Ts, kinds: Iterable[KindLike[Any]] | None = None
+    ) -> tuple[*Ts]:
+        """Apply all the children that `owner` should have, and delete the others that it controls.
+
+        They are returned as stored. Only the kinds in the controller's `owns` are deleted, or of
+        those only `kinds`, and nothing is unless every apply has succeeded.
+        """
+        stored = await apply_children(self.client, owner, children, self._declared.owned, kinds)
+        return cast("tuple[*Ts]", tuple(stored))
 
     def event(self, obj: object, reason: str, note: str, *, warning: bool = False) -> None:
         """Record an Event about an object. This never waits, and a failed write is only logged."""
@@ -120,3 +147,43 @@ class Context:
                 yield status
             finally:
                 observed_generation.reset(token)
+
+
+class DaemonContext(Context, Generic[T]):
+    """What a daemon is given: a `Context` that can also read its object anew, and wake it."""
+
+    def __init__(
+        self,
+        controller: _Declared,
+        key: Key,
+        client: Client,
+        recorder: EventRecorder,
+        daemon: str,
+        uid: str,
+    ) -> None:
+        super().__init__(controller, key, client, recorder)
+        #: The name of the daemon's function.
+        self.daemon, self._uid = daemon, uid
+
+    def latest(self) -> T:
+        """Return the daemon's object as the cache has it now.
+
+        If the object has gone, the daemon is about to be cancelled, and this ends it likewise.
+        """
+        informer: Informer[T] = self._declared.informer
+        obj = informer.lister.get(self.key)
+        if obj is None or informer.kind.meta(obj).uid != self._uid:
+            raise ObjectGone
+        return obj
+
+    def enqueue(self, *, after: float = 0) -> None:
+        """Have the daemon's object reconciled, now or after so many seconds."""
+        self._declared.enqueue(self.key, after=after)
+
+    def log_fields(self) -> Mapping[str, object]:
+        """Return what every log record of this daemon carries."""
+        return {"controller": self.controller, **self.key._asdict(), "daemon": self.daemon}
+
+
+class ObjectGone(asyncio.CancelledError):
+    """Ends a daemon that has noticed the end of its object before its controller did."""

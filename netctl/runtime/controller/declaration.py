@@ -3,17 +3,18 @@
 import inspect
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeAlias, TypeVar
 
-from netctl.api.kinds import KindLike, meta
+from netctl.api.kinds import KindLike
 from netctl.api.model import Key, Resource
 from netctl.base.errors import ConfigError
-from netctl.cache.changes import Change, Filter
+from netctl.cache.changes import Filter
 from netctl.cache.informer import Informer
-from netctl.runtime.controller.context import Context, Result
+from netctl.client.core import FieldValidation
+from netctl.runtime.controller.context import Context, DaemonContext, Result
 from netctl.runtime.permissions import Grant, Verb, grants
 from netctl.workqueue.limiters import Exponential, RateLimiter
-from netctl.workqueue.queue import LOW_PRIORITY, WorkQueue
+from netctl.workqueue.queue import WorkQueue
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -24,6 +25,7 @@ Watchable: TypeAlias = KindLike[T] | Informer[T]
 Target: TypeAlias = Key | str | Resource | object
 Mapper: TypeAlias = Callable[[T], Iterable[Target] | Key | str | Resource | None]
 Reconciler: TypeAlias = Callable[[T, Context], Awaitable[Result | None]]
+Daemon: TypeAlias = Callable[[T, DaemonContext[T]], Awaitable[Result | None]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,11 +44,31 @@ class Limits:
 
 
 class Watch(NamedTuple):
-    """An informer whose changes queue keys. Without a mapper, they are the objects' own."""
+    """Another kind whose changes wake keys: those that `mapper` gives, or else the owner's."""
 
     informer: Informer[Any]
     mapper: Mapper[Any] | None
     when: Filter[Any] | None
+
+
+@dataclass(kw_only=True)
+class Functions(Generic[T]):
+    """The author's functions for a controller's own objects."""
+
+    when: Filter[T] | None = None
+    only: Callable[[T], bool] | None = None
+    by_key: Reconciler[Key] | None = None
+    by_object: Reconciler[T] | None = None
+    finalizers: dict[str, Reconciler[T]] = field(default_factory=dict)
+    daemons: list[Daemon[T]] = field(default_factory=list)
+
+
+class Informers(Protocol):
+    """Where a controller gets its informers."""
+
+    def find(self, source: Watchable[U]) -> Informer[U]: ...
+
+    def unselected(self, informer: Informer[Any]) -> Informer[Resource] | None: ...
 
 
 class Controller(Generic[T]):
@@ -56,32 +78,42 @@ class Controller(Generic[T]):
         self,
         name: str,
         informer: Informer[T],
-        when: Filter[T] | None,
+        functions: Functions[T],
         limits: Limits,
-        find: Callable[[Watchable[Any]], Informer[Any]],
+        informers: Informers,
+        *,
+        sharded: bool = True,
+        shard_by: Callable[[Key], str] | None = None,
+        field_validation: FieldValidation | None = None,
     ) -> None:
-        _require_plain(when)
-        self.name, self.informer, self.limits = name, informer, limits
+        _require_plain(functions.when, functions.only, shard_by)
+        self.name, self.informer, self.functions, self.limits = name, informer, functions, limits
+        self.sharded, self.shard_by, self.field_validation = sharded, shard_by, field_validation
         #: The cache of the controller's own kind.
         self.lister = informer.lister
-        self.watches = [Watch(informer, None, when and self._or_finalizing(when))]
+        self.watches: list[Watch] = []
         self.informers: list[Informer[Any]] = [informer]
+        self.owned: list[Informer[Any]] = []
+        # The metadata of the whole kind, where a selector could hide an object with our finalizer.
+        self.unselected: Informer[Resource] | None = None
         self.grants: set[Grant] = set()
-        #: Set while the manager runs.
+        # While the manager runs: the queue, and what wakes a key (None: all) from any thread.
         self.queue: WorkQueue[Key] | None = None
-        self._find = find
-        self._by_key: Reconciler[Key] | None = None
-        self._by_object: Reconciler[T] | None = None
-        self._finalizers: dict[str, Reconciler[T]] = {}
+        self.wake: Callable[[Key | None, float], None] | None = None
+        self._informers = informers
 
     def reconcile(self, function: Reconciler[T]) -> Reconciler[T]:
         """Decorate the function that is given each object that exists and is not being deleted."""
-        self._by_object = self._checked(function, self._by_object or self._by_key)
+        self._check(function, rival=self.functions.by_object or self.functions.by_key)
+        self.functions.by_object = function
         return function
 
     def reconcile_key(self, function: Reconciler[Key]) -> Reconciler[Key]:
         """Decorate, instead, a function that is given a key, also when the object is gone."""
-        self._by_key = self._checked(function, self._by_object or self._by_key or self._finalizers)
+        found = self.functions
+        rival = found.by_object or found.by_key or found.finalizers or found.daemons
+        self._check(function, rival=rival)
+        found.by_key = function
         return function
 
     def finalize(self, name: str) -> Callable[[Reconciler[T]], Reconciler[T]]:
@@ -94,12 +126,24 @@ class Controller(Generic[T]):
             raise ConfigError('a finalizer needs a name with a domain: finalize("example.com/dns")')
 
         def register(function: Reconciler[T]) -> Reconciler[T]:
-            rival = self._by_key or self._finalizers.get(name)
-            self._finalizers[name] = self._checked(function, rival)
+            self._check(function, rival=self.functions.by_key or name in self.functions.finalizers)
+            self.functions.finalizers[name] = function
             self.allow(self.informer, "patch")
+            self.unselected = self.unselected or self._informers.unselected(self.informer)
             return function
 
         return register
+
+    def daemon(self, function: Daemon[T]) -> Daemon[T]:
+        """Decorate an async function that runs for each object, for as long as the object lives.
+
+        It starts with the object's first reconcile, once the finalizers are stored, and is
+        cancelled before they run. If it raises, it is restarted with back-off. Returning a
+        `Result` runs it again later, and returning None ends it.
+        """
+        self._check(function, rival=self.functions.by_key)
+        self.functions.daemons.append(function)
+        return function
 
     def watch(
         self, source: Watchable[U], mapper: Mapper[U], *, when: Filter[U] | None = None
@@ -112,7 +156,10 @@ class Controller(Generic[T]):
 
     def own(self, source: Watchable[U], *, when: Filter[U] | None = None) -> Informer[U]:
         """Reconcile an object when one that it controls changes, and allow writing those."""
-        informer = self.watch(source, self._owners, when=when)
+        _require_plain(when)
+        informer = self.read(source)
+        self.watches.append(Watch(informer, None, when))
+        self.owned.append(informer)
         self.allow(informer, "get", "create", "patch", "delete")
         # Clusters that enforce owner references' permissions ask for this.
         self.allow(self.informer, "update", subresource="finalizers")
@@ -120,7 +167,7 @@ class Controller(Generic[T]):
 
     def read(self, source: Watchable[U]) -> Informer[U]:
         """Cache a kind for `ctx.get` and `ctx.lister`. Its changes cause no reconcile."""
-        informer = self._find(source)
+        informer = self._informers.find(source)
         if informer not in self.informers:
             self.informers.append(informer)
         return informer
@@ -156,75 +203,21 @@ class Controller(Generic[T]):
             key = Key("", key.name)
         scope = informer.namespaces
         outside = scope is not None and key.namespace and key.namespace not in scope
-        if (queue := self.queue) is None or outside:
-            return
-        if after > 0:
-            queue.add_after(key, after)
-        else:
-            queue.add(key)
+        if (wake := self.wake) and not outside:
+            wake(key, after)
 
     def enqueue_all(self) -> None:
-        """Reconcile every cached object, behind real changes. Call it on the event loop."""
-        if self.queue is not None and self.informer.synced:
-            for key in self.lister.keys():  # noqa: SIM118
-                self.queue.add(key, LOW_PRIORITY)
+        """Reconcile every cached object, behind real changes, from any thread."""
+        if wake := self.wake:
+            wake(None, 0)
 
-    def reconciler(self) -> Reconciler[Key]:
-        """Return the function that workers run, or say what is missing."""
-        if not (self._by_key or self._by_object or self._finalizers):
-            raise ConfigError(
-                f"the controller {self.name!r} has nothing to run: decorate an async function "
-                "with its `reconcile`"
-            )
-        return self._by_key or self._reconcile_object
-
-    async def _reconcile_object(self, key: Key, ctx: Context) -> Result | None:
-        obj = self.lister.get(key)
-        if obj is None:
-            return None
-        metadata = self.informer.kind.meta(obj)
-        if metadata.deletion_timestamp is None:
-            for name in self._finalizers:
-                await ctx.client.add_finalizer(obj, name)
-            return await self._by_object(obj, ctx) if self._by_object else None
-        for name, clean_up in reversed(self._finalizers.items()):
-            if name in metadata.finalizers:
-                if (not_yet := await clean_up(obj, ctx)) is not None:
-                    return not_yet
-                await ctx.client.remove_finalizer(obj, name)
-        return None
-
-    def _owners(self, child: object) -> list[str]:
-        kind = self.informer.kind
-        return [
-            owner.name
-            for owner in meta(child).owner_references
-            if owner.controller
-            and (owner.api_version.rpartition("/")[0], owner.kind) == (kind.group, kind.name)
-        ]
-
-    def _or_finalizing(self, when: Filter[T]) -> Filter[T]:
-        """Widen a filter, so that it cannot leave a deletion waiting for our finalizers."""
-
-        def passes(change: Change[T]) -> bool:
-            if when(change):
-                return True
-            if not self._finalizers or change.type == "deleted":
-                return False
-            old, new = change.old and meta(change.old), meta(change.object)
-            began = new.deletion_timestamp and not (old and old.deletion_timestamp)
-            return bool(began and self._finalizers.keys() & new.finalizers)
-
-        return passes
-
-    def _checked(self, function: Reconciler[U], rival: object) -> Reconciler[U]:
+    def _check(self, function: Callable[..., object], *, rival: object) -> None:
         if rival:
             raise ConfigError(
-                f"the controller {self.name!r} takes one `reconcile` with any distinct finalizers, "
-                "or one `reconcile_key`: make another controller for more"
+                f"the controller {self.name!r} takes one `reconcile` with any distinct finalizers "
+                "and daemons, or one `reconcile_key`: make another controller for more"
             )
         require_async(function, "obj", "ctx")
-        return function
 
 
 def _require_plain(*functions: Any) -> None:

@@ -1,13 +1,15 @@
 """What the end of a reconcile means for its key, the log and the metrics."""
 
 from netctl.api.model import Key
-from netctl.base.errors import ConfigError, NetctlError
+from netctl.base.clock import Clock
+from netctl.base.errors import NetctlError
 from netctl.base.logs import get_logger
 from netctl.base.metrics import Registry, Value
-from netctl.base.text import describe
 from netctl.client.errors import Conflict, Forbidden, NotFound
+from netctl.runtime.controller.attempts import AT_ONCE, Attempt
 from netctl.runtime.controller.context import Result, TerminalError
 from netctl.runtime.controller.declaration import Limits
+from netctl.runtime.controller.failures import WARN_FROM, Failure, Warnings, sole_cause
 from netctl.workqueue.queue import WorkQueue
 
 log = get_logger(__name__)
@@ -17,7 +19,6 @@ _BUCKETS = (
     1, 1.25, 1.5, 1.75, 2, 2.5, 3, 3.5, 4, 4.5, 5, 6, 7, 8, 9, 10, 15, 20, 25, 30, 40, 50, 60,
 )  # fmt: skip
 _QUIET_CONFLICTS = 5
-_MISTAKES = (AttributeError, ConfigError, LookupError, NameError, TypeError)
 _PERMISSION = (
     "declare it with controller.allow(kind, verb), or writes_status=True for the controller's own "
     "status, and apply `manifests` again"
@@ -35,13 +36,19 @@ class CacheBehind(NetctlError):
 class Outcomes:
     """Applies each outcome of one controller. All its series exist, at 0, from the start."""
 
-    def __init__(self, name: str, limits: Limits, queue: WorkQueue[Key], metrics: Registry) -> None:
+    def __init__(
+        self,
+        name: str,
+        limits: Limits,
+        queue: WorkQueue[Key],
+        warnings: Warnings,
+        metrics: Registry,
+        clock: Clock,
+    ) -> None:
         self._queue, self._max_attempts = queue, limits.max_attempts
-        #: The last error of each key that is waiting for a retry.
-        self.failing: dict[Key, str] = {}
-        #: Those of them that look like mistakes in the program, which waiting will not mend.
-        self.mistakes: dict[Key, str] = {}
-        self._attempts: dict[Key, int] = {}
+        self._warnings, self._now = warnings, clock.now
+        #: The keys whose last reconcile failed.
+        self.failures: dict[Key, Failure] = {}
         labels = ["controller"]
 
         def counter(metric: str, summary: str) -> Value:
@@ -63,7 +70,7 @@ class Outcomes:
             "controller_runtime_terminal_reconcile_errors", "Errors that are not retried."
         )
         self._dropped = metrics.counter(
-            "workqueue_dropped_objects", "Keys given up after max_attempts.", ["name"]
+            "workqueue_dropped_objects", "Keys given up after max_attempts.", ["name"], exact=True
         ).labels(name)
         self.waits = counter("netctl_own_write_waits", "Reconciles that waited for a cache.")
         self._behind = counter("netctl_own_write_timeouts", "Such waits that ran out of time.")
@@ -73,62 +80,74 @@ class Outcomes:
         self.active = gauge("active_workers", "Workers that are reconciling.")
         gauge("max_concurrent_reconciles", "Workers in all.").value = limits.workers
 
-    def succeeded(self, key: Key, result: Result | None) -> None:
+    def succeeded(self, attempt: Attempt, result: Result | None) -> None:
         """Forget the key's failures, and set its timer if asked to."""
-        self._forget(key)
+        attempt.failed = False
+        if attempt.key in self.failures:
+            self.forget(attempt.key)
         if result is None:
             self._success.value += 1
-        else:
-            self._requeue_after.value += 1
-            self._queue.add_after(key, result.requeue_after, 0)
-
-    def failed(self, key: Key, error: BaseException) -> None:
-        """Retry the key with back-off, unless that cannot help."""
-        while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
-            error = error.exceptions[0]  # as a TaskGroup wraps it
-        earlier, cause = self._queue.failures(key), describe(error)
-        if isinstance(error, Conflict | CacheBehind):
-            # Losing a race is no fault of the reconciler's, and uses up none of its attempts.
-            self._requeue.value += 1
-            self._behind.value += isinstance(error, CacheBehind)
-            quiet = isinstance(error, Conflict) and earlier < _QUIET_CONFLICTS
-            (log.debug if quiet else log.warning)(
-                "retrying", cause=cause, **self._retry(key, cause)
-            )
             return
-        attempts = self._attempts[key] = self._attempts.get(key, 0) + 1
+        self._requeue_after.value += 1
+        if result.requeue_after < AT_ONCE:
+            attempt.again = True
+        else:
+            self._queue.add_after(attempt.key, result.requeue_after, 0)
+
+    def failed(self, attempt: Attempt, error: BaseException) -> None:
+        """Retry the key with back-off, unless that cannot help."""
+        key, error = attempt.key, sole_cause(error)
+        last = self.failures.get(key)
+        attempts = last.attempts if last and last.retry_at is not None else 0
+        failure = self.failures[key] = Failure.of(error, attempts)
+        failure.woken_by = str(attempt.cause or (last.woken_by if last else "its timer"))
+        if isinstance(error, Conflict | CacheBehind):
+            self._lost_race(key, failure)
+            return
+        failure.attempts += 1
         self._error.value += 1
         self._errors.value += 1
         self._timeouts.value += isinstance(error, ReconcileTimeout)
-        details: dict[str, object] = {"error": cause}
+        details: dict[str, object] = {"error": failure.text}
         if not isinstance(error, NetctlError):
             self._panics.value += 1
             details["exc_info"] = error
         elif isinstance(error, Forbidden) and " cannot " in error.message:
-            details["hint"] = _PERMISSION
+            details["hint"] = failure.hint = _PERMISSION
         if isinstance(error, TerminalError):
             self._terminal.value += 1
-            self._forget(key)
+            self._queue.forget(key)
             log.error("reconcile failed, and waits for a change", **details)
-        elif self._max_attempts and attempts >= self._max_attempts:
+        elif self._max_attempts and failure.attempts >= self._max_attempts:
             self._dropped.value += 1
-            self._forget(key)
-            log.error("reconcile failed, and is given up", attempts=attempts, **details)
+            self._queue.forget(key)
+            log.error("reconcile failed, and is given up", attempts=failure.attempts, **details)
         else:
             # An object that is deleted in mid-reconcile fails once, and that is routine.
-            routine = isinstance(error, NotFound) and attempts == 1
-            details |= self._retry(key, cause)
-            if isinstance(error, _MISTAKES) or "hint" in details:
-                self.mistakes[key] = f"{type(error).__name__}: {cause}"
+            routine = isinstance(error, NotFound) and failure.attempts == 1
+            details["retry_in"] = self._retry(key, failure)
             (log.info if routine else log.error)("reconcile failed", **details)
+        # The first retry after a timeout is minutes away, so a timeout is reported at once.
+        urgent = failure.retry_at is None or isinstance(error, ReconcileTimeout)
+        if urgent or failure.attempts >= WARN_FROM:
+            self._warnings.failed(key, "ReconcileFailed", failure)
 
-    def _retry(self, key: Key, cause: str) -> dict[str, float]:
-        self.failing[key] = cause
-        self.mistakes.pop(key, None)
-        return {"retry_in": round(self._queue.retry(key), 3)}
+    def forget(self, key: Key) -> None:
+        """Drop a key's failures."""
+        self.failures.pop(key, None)
+        self._queue.forget(key)
 
-    def _forget(self, key: Key) -> None:
-        self._attempts.pop(key, None)
-        self.mistakes.pop(key, None)
-        if self.failing.pop(key, None) is not None:
-            self._queue.forget(key)
+    def _lost_race(self, key: Key, failure: Failure) -> None:
+        """Retry a key without using up one of its attempts, as the reconciler is not at fault."""
+        behind, earlier = failure.type is CacheBehind, self._queue.failures(key)
+        self._requeue.value += 1
+        self._behind.value += behind
+        report = log.warning if behind or earlier >= _QUIET_CONFLICTS else log.debug
+        report("retrying", cause=failure.text, retry_in=self._retry(key, failure))
+        if earlier >= 2 * _QUIET_CONFLICTS:
+            self._warnings.failed(key, "ReconcileFailed", failure)
+
+    def _retry(self, key: Key, failure: Failure) -> float:
+        delay = self._queue.retry(key)
+        failure.retry_at = self._now() + delay
+        return round(delay, 3)

@@ -1,86 +1,103 @@
-"""From changes in the caches to keys in a controller's queue."""
+"""From changes in the caches to the keys that they wake."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
-from typing import Any
+from typing import Any, Protocol
 
 from netctl.api.kinds import meta
 from netctl.api.model import Key
 from netctl.cache.changes import Change
-from netctl.cache.lister import NotSynced
 from netctl.cache.delivery import Handler
+from netctl.cache.lister import NotSynced
 from netctl.runtime.controller.declaration import Controller, Watch
-from netctl.workqueue.queue import LOW_PRIORITY, WorkQueue
+
+
+class Receiver(Protocol):
+    """Where keys go."""
+
+    def __call__(self, key: Key, kind: str, change: Change[Any]) -> None:
+        """Wake a key for a change to an object of this kind."""
 
 
 class Triggers:
-    """Queues keys, except for the echo of a failed reconcile's own writes.
+    """Makes the handlers of a controller's watches.
 
-    Such an echo would cut the back-off short. It can arrive before the write's reply does, so
-    changes to a key that is being reconciled are held until the outcome is known.
+    `wanted` says whether this replica acts on a change for a key; None means always. `wake_all`
+    stands in for a mapper that cannot read its cache.
     """
 
-    def __init__(self, controller: Controller[Any], queue: WorkQueue[Key]) -> None:
-        self._controller, self._queue = controller, queue
-        self._held: dict[Key, list[Change[Any]]] = {}
-        self._echoes: dict[Key, set[str]] = {}
+    def __init__(
+        self,
+        controller: Controller[Any],
+        wake: Receiver,
+        wake_all: Callable[[], None],
+        wanted: Callable[[Key, Change[Any]], bool] | None,
+    ) -> None:
+        self._controller, self._wake, self._wake_all = controller, wake, wake_all
+        self._wanted = wanted
 
-    def handler(self, watch: Watch, synced: Callable[[], Awaitable[None]]) -> Handler[Any]:
-        """Make the handler of one watch. `synced` waits for all the controller's caches."""
-        _, mapper, when = watch
+    def own(self, passes: Callable[[Change[Any]], bool] | None) -> Handler[Any]:
+        """Make the handler of the controller's own kind."""
+        wake, wanted, kind = self._wake, self._wanted, self._controller.informer.kind.name
 
-        def own(change: Change[Any]) -> None:
+        def handle(change: Change[Any]) -> None:
+            key = change.key
+            if (wanted is None or wanted(key, change)) and (passes is None or passes(change)):
+                wake(key, kind, change)
+
+        return handle
+
+    def mapped(self, watch: Watch) -> Handler[Any]:
+        """Make the handler of another kind."""
+        informer, mapper, when = watch
+        kind = informer.kind.name
+
+        def wake(targets: Any, change: Change[Any]) -> None:
+            for key in self._keys(targets, change.key.namespace):
+                if self._wanted is None or self._wanted(key, change):
+                    self._wake(key, kind, change)
+
+        def map_and_wake(change: Change[Any]) -> None:
             if when is not None and not when(change):
-                if change.type == "deleted":
-                    self._echoes.pop(change.key, None)
                 return
-            if (held := self._held.get(change.key)) is not None:
-                held.append(change)
-            else:
-                self._add_unless_echo(change)
-
-        def add_for(state: Any, change: Change[Any]) -> None:
-            assert mapper is not None
-            for key in self._keys(mapper(state), change.key.namespace):
-                self._queue.add(key, _priority(change))
-
-        def mapped(change: Change[Any]) -> Awaitable[None] | None:
+            if mapper is None:
+                wake(self._owners(change), change)
+                return
             try:
-                if when is None or when(change):
-                    try:
-                        if change.old is not None:
-                            add_for(change.old, change)
-                    finally:  # a state that the mapper chokes on must not hide its repair
-                        add_for(change.object, change)
+                if change.old is not None:
+                    wake(mapper(change.old), change)
+            finally:
+                # If the mapper raised on the old state, this change may be the one that fixes it.
+                wake(mapper(change.object), change)
+
+        def handle(change: Change[Any]) -> Awaitable[None] | None:
+            try:
+                map_and_wake(change)
             except NotSynced:
-                return later(change)  # a cache that it reads is loading a new namespace
+                return once_synced(change)  # the mapper reads a cache that is still loading
             return None
 
-        async def later(change: Change[Any]) -> None:
-            await synced()
-            if again := mapped(change):
-                await again
+        async def once_synced(change: Change[Any]) -> None:
+            await asyncio.gather(*(found.until_synced() for found in self._controller.informers))
+            try:
+                map_and_wake(change)
+            except NotSynced:
+                self._wake_all()  # the cache has lost a namespace, which may be for good
 
-        return own if mapper is None else mapped
+        return handle
 
-    def begin(self, key: Key) -> None:
-        """Hold changes to a key, whose reconcile is starting."""
-        self._held[key] = []
-
-    def end(self, key: Key, echoes: set[str]) -> None:
-        """Let the held changes through, less those, now or later, that have these versions."""
-        self._echoes.pop(key, None)
-        if echoes:
-            self._echoes[key] = echoes
-        for change in self._held.pop(key, ()):
-            self._add_unless_echo(change)
-
-    def _add_unless_echo(self, change: Change[Any]) -> None:
-        if change.resource_version not in self._echoes.get(change.key, ()) or _is_news(change):
-            self._queue.add(change.key, _priority(change))
+    def _owners(self, change: Change[Any]) -> list[str]:
+        kind = self._controller.informer.kind
+        return [
+            owner.name
+            for owner in change.controllers
+            if owner.kind == kind.name and owner.api_version.rpartition("/")[0] == kind.group
+        ]
 
     def _keys(self, found: Any, namespace: str) -> list[Key]:
-        namespaced = self._controller.informer.namespaced
-        keys = []
+        """Turn a mapper's answer into keys, less those in namespaces that are not watched."""
+        informer = self._controller.informer
+        namespaced, scope, keys = informer.namespaced, informer.namespaces, []
         single = isinstance(found, Key | str | dict) or hasattr(found, "metadata")
         for target in [found] if single else found or ():
             if isinstance(target, str):
@@ -88,32 +105,10 @@ class Triggers:
             else:
                 key = target if isinstance(target, Key) else meta(target).key
             if namespaced and not key.namespace:
-                kind = self._controller.informer.kind.name
+                kind = informer.kind.name
                 raise ValueError(f"{kind} is namespaced: map to Key(namespace, name), not a name")
-            key = key if namespaced else Key("", key.name)
-            if key.name and self._in_scope(key):
+            if namespaced is False:
+                key = Key("", key.name)
+            if key.name and (scope is None or not key.namespace or key.namespace in scope):
                 keys.append(key)
         return keys
-
-    def _in_scope(self, key: Key) -> bool:
-        scope = self._controller.informer.namespaces
-        return scope is None or not key.namespace or key.namespace in scope
-
-
-def _is_news(change: Change[Any]) -> bool:
-    """Say whether a change holds more than a status write can have done.
-
-    Its version is no proof: a patch that changes nothing is answered with the last writer's, and a
-    relist merges that writer's change with ours.
-    """
-    if change.old is None or change.resync:
-        return True
-    old, new = (
-        (found.generation, found.labels, found.annotations, found.deletion_timestamp)
-        for found in map(meta, change.states)
-    )
-    return old != new
-
-
-def _priority(change: Change[Any]) -> int:
-    return LOW_PRIORITY if change.initial or change.resync else 0

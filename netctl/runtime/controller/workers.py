@@ -2,24 +2,35 @@
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Callable, Sequence
+import functools
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from concurrent.futures import Future
 from typing import Any
 
 from netctl.api.model import Key
-from netctl.base import logs
-from netctl.base.clock import Clock
-from netctl.base.metrics import Registry
+from netctl.base import logs, tracing
+from netctl.cache.changes import Change
+from netctl.cache.delivery import Subscription
+from netctl.cache.entries import Undecodable
 from netctl.cache.informer import Informer
 from netctl.client.client import Client
-from netctl.client.writes import Write, write_guard
-from netctl.runtime.controller.context import Context, Result
+from netctl.client.writes import write_guard
+from netctl.runtime.controller import threads
+from netctl.runtime.controller.attempts import Attempt, Attempts, Cause
+from netctl.runtime.controller.context import Context, Result, checked_result
+from netctl.runtime.controller.daemons import Daemons
 from netctl.runtime.controller.declaration import Controller, Limits
+from netctl.runtime.controller.failures import Warnings, sole_cause
+from netctl.runtime.controller.objects import Objects
 from netctl.runtime.controller.outcomes import CacheBehind, Outcomes, ReconcileTimeout
+from netctl.runtime.controller.services import Services
 from netctl.runtime.controller.triggers import Triggers
-from netctl.runtime.events.recorder import EventRecorder
-from netctl.workqueue.queue import WorkQueue
+from netctl.runtime.sharding.share import Share
+from netctl.workqueue.queue import LOW_PRIORITY, WorkQueue
 
 log = logs.get_logger(__name__)
+
+_ENQUEUE, _ENQUEUE_ALL, _HEALED = map(Cause, ("enqueue", "enqueue_all", "its cache recovering"))
 
 
 async def until_current(informers: Sequence[Informer[Any]], at: float | None) -> None:
@@ -31,125 +42,273 @@ async def until_current(informers: Sequence[Informer[Any]], at: float | None) ->
 
 
 class Workers:
-    """One run of one controller. Make it inside the event loop."""
+    """One run of one controller. Make it inside the event loop.
+
+    With a `share`, it works only on the keys that this replica holds.
+    """
 
     def __init__(
         self,
         controller: Controller[Any],
         limits: Limits,
         client: Client,
-        recorder: EventRecorder,
-        *,
-        cache_wait: float,
-        metrics: Registry,
-        clock: Clock,
+        field_managers: set[str],
+        services: Services,
+        share: Share | None = None,
     ) -> None:
-        self.name, self._controller, self._limits = controller.name, controller, limits
-        self._reconcile = controller.reconciler()
-        self._client, self._recorder, self._cache_wait = client, recorder, cache_wait
+        self.name, self.controller, self.share = controller.name, controller, share
+        self._limits, self._client, self._services = limits, client, services
+        metrics, clock = services.metrics, services.clock
         self._now = clock.now
         self.queue: WorkQueue[Key] = WorkQueue(
             self.name, limiter=limits.limiter, metrics=metrics, clock=clock
         )
-        self.outcomes = Outcomes(self.name, limits, self.queue, metrics)
-        self._triggers = Triggers(controller, self.queue)
-        self._written: dict[Key, set[str]] = {}
-        self._stopping = False
+        self._warnings = Warnings(controller, client, services.recorder)
+        self.outcomes = Outcomes(self.name, limits, self.queue, self._warnings, metrics, clock)
+        self.attempts = Attempts(self.name, self.queue, metrics, clock)
+        self.daemons = Daemons(controller, client, self._warnings, services, share)
+        self._objects = Objects(controller, self.daemons, field_managers)
+        #: By namespace, the keys that wait because a cache cannot be read there.
+        self.parked: dict[str, set[Key]] = {}
+        self._helpers: list[asyncio.Task[None]] = []
+        self._group = asyncio.TaskGroup()
+        self._stopping = self._waking_all = False
         #: Whether the workers have been started.
         self.started = False
 
-    def stop(self) -> None:
-        """Start no further reconcile. Those running go on. Call it before cancelling `run`."""
-        self._stopping = True
-        self.queue.shut_down()
-
     async def run(self, current_at: float | None) -> None:
         """Work until stopped, once the caches hold every write finished by `current_at`."""
-        controller = self._controller
-        await until_current(controller.informers, current_at)
-        with contextlib.ExitStack() as stack:
-            stack.enter_context(self._client.reporting_writes(self._wrote))
-            # Subscribing only now keeps a standby's queue empty, however long it waits.
-            for watch in controller.watches:
-                subscription = watch.informer.subscribe(self._triggers.handler(watch, self._synced))
-                stack.callback(subscription.remove)
-                await watch.informer.until_synced(subscription)
+        await until_current(self.controller.informers, current_at)
+        # Subscribing only now keeps a standby's queue empty, however long it waits.
+        with self._subscribed(self._holds if self.share else None) as subscriptions:
+            for informer, subscription in subscriptions:
+                await informer.until_synced(subscription)
             log.info("controller started", controller=self.name, workers=self._limits.workers)
             self.started = True
-            async with asyncio.TaskGroup() as workers:
+            async with self._group:
+                self.daemons.spawn = self._group.create_task
                 for _ in range(self._limits.workers):
-                    workers.create_task(self._work())
+                    self._group.create_task(self._work())
+                if self.share:
+                    self._help(functools.partial(self.share.run, self))
 
-    async def _synced(self) -> None:
-        await until_current(self._controller.informers, None)
+    def stop(self) -> None:
+        """Cancel the daemons and start no further reconcile. Call it before cancelling `run`."""
+        self._stopping = True
+        self.queue.shut_down()
+        self.daemons.close()
+        for helper in self._helpers:
+            helper.cancel()
+
+    def enqueue(self, key: Key | None, after: float = 0) -> None:
+        """Wake a key on this replica or, given None, every key that it holds."""
+        if key is not None:
+            self.attempts.enqueue(key, after, _ENQUEUE)
+            return
+        for found in self.controller.informer.keys():  # noqa: SIM118
+            if self.share is None or self.share.holds(found):
+                self.attempts.enqueue(found, after, _ENQUEUE_ALL, LOW_PRIORITY)
+
+    async def refresh(self, at: float) -> None:
+        """Wait until the caches hold every write finished by a time."""
+        await until_current(self.controller.informers, at)
+
+    async def replay(self, test: Callable[[Key], bool]) -> None:
+        """Queue what a fresh start would, of the keys that pass a test."""
+        with self._subscribed(lambda key, change: change.initial and test(key), test) as found:
+            for informer, subscription in found:
+                await informer.until_synced(subscription)
+
+    def release(self, test: Callable[[Key], bool]) -> None:
+        """Give up the keys that pass a test. Their running reconciles go on to their end."""
+        self.daemons.cancel(test)
+        for key in list(filter(test, [*self.outcomes.failures, *self.attempts.slowed])):
+            self._forget(key)
+
+    @contextlib.contextmanager
+    def _subscribed(
+        self,
+        wanted: Callable[[Key, Change[Any]], bool] | None,
+        holds: Callable[[Key], bool] | None = None,
+    ) -> Iterator[list[tuple[Informer[Any], Subscription[Any]]]]:
+        controller, objects = self.controller, self._objects
+        triggers = Triggers(controller, self.attempts.changed, self._wake_all_soon, wanted)
+        holds = holds or (self.share.holds if self.share else None)
+
+        def undecodable(found: Undecodable) -> None:
+            if holds is None or holds(found.key):
+                self._warnings.undecodable(found)
+
+        filtered = controller.functions.when or controller.functions.only
+        own, handler = controller.informer, triggers.own(self._passes if filtered else None)
+        made = [(own, own.subscribe(handler, on_undecodable=undecodable))]
+        if unselected := controller.unselected:
+            made.append((unselected, unselected.subscribe(triggers.own(objects.awaits_finalizer))))
+        made += [(w.informer, w.informer.subscribe(triggers.mapped(w))) for w in controller.watches]
+        try:
+            yield made
+        finally:
+            for _, subscription in made:
+                subscription.remove()
+
+    def _holds(self, key: Key, change: Change[Any]) -> bool:
+        assert self.share
+        if self.share.holds(key):
+            return True
+        if change.type == "deleted":
+            self.share.missed(key)
+        return False
+
+    def _passes(self, change: Change[Any]) -> bool:
+        passes = self._objects.passes(change)
+        if not passes and change.type == "deleted":
+            self._forget(change.key)  # no reconcile will come to do that
+        return passes
+
+    def _forget(self, key: Key) -> None:
+        self.outcomes.forget(key)
+        self.attempts.forget(key)
+
+    def _wake_all_soon(self) -> None:
+        """Wake every key, at most once a second however often this is called."""
+
+        def wake() -> None:
+            self._waking_all = False
+            self.enqueue(None)
+
+        if not self._waking_all:
+            self._waking_all = True
+            self._services.clock.call_later(1, wake)
+
+    def _help(self, work: Callable[[], Any]) -> None:
+        """Run something beside the workers until they are stopped."""
+        if not self._stopping:
+            self._helpers = [task for task in self._helpers if not task.done()]
+            self._helpers.append(self._group.create_task(work()))
 
     async def _work(self) -> None:
+        queue, share, task = self.queue, self.share, asyncio.current_task()
+        assert task
+        bindings = logs.Bindings()
         try:
-            async for key in self.queue:
-                try:
+            async for key in queue:
+                if self._stopping or self._park(key) or (share and not share.begin(key)):
+                    self.attempts.forget(key)
+                    queue.done(key)
                     if self._stopping:
                         return
-                    await self._process(key)
+                    continue
+                attempt = self.attempts.begin(key, task)
+                try:
+                    await self._process(attempt)
                 finally:
-                    self.queue.done(key)
+                    bindings.restore()
+                    self._finish(attempt)
         finally:
             self.stop()  # if this worker has failed, the others are about to be cancelled
 
-    async def _process(self, key: Key) -> None:
-        outcomes, informers = self.outcomes, self._controller.informers
-        context = Context(self.name, key, self._client, informers, self._recorder)
-        scope = logs.scope.set(context)
-        try:
-            waits = [(found, wait) for found in informers if (wait := found.own_writes())]
-            if waits and not await self._caught_up(key, waits):
+    def _park(self, key: Key) -> bool:
+        """Set a key aside if a cache cannot be read in its namespace, and say whether it was."""
+        for informer in self.controller.informers:
+            if not informer.all_readable and not _usable(informer, key.namespace):
+                break
+        else:
+            return False
+        if key.namespace not in self.parked:
+            self.parked[key.namespace] = set()
+            self._help(functools.partial(self._unpark, informer, key.namespace))
+        self.parked[key.namespace].add(key)
+        return True
+
+    async def _unpark(self, informer: Informer[Any], namespace: str) -> None:
+        await (informer.until_readable(namespace) if namespace else informer.until_synced())
+        for key in self.parked.pop(namespace):
+            self.attempts.enqueue(key, 0, _HEALED)
+
+    async def _process(self, attempt: Attempt) -> None:
+        key, controller, outcomes = attempt.key, self.controller, self.outcomes
+        client = self._client.view(on_write=attempt.writes.record)
+        context = Context(controller, key, client, self._services.recorder)
+        # Each worker has a context of its own, and each reconcile sets these anew.
+        logs.scope.set(context)
+        threads.current.set(attempt.threads)
+        if self.share:
+            write_guard.set(functools.partial(self.share.check, key))
+        waits = [(found, wait) for found in controller.informers if (wait := found.own_writes())]
+        if waits:
+            if not await self._caught_up(attempt, waits) or self._park(key):
                 return
-            if guard := write_guard.get():
-                guard()
-            if not self._stopping:
-                outcomes.active.value += 1
-                began = self._now()
-                try:
-                    await self._attempt(key, context)
-                finally:
-                    outcomes.active.value -= 1
-                    outcomes.duration.observe(self._now() - began)
+            attempt.held.clear()  # the reconcile is about to read what these changes did
+        if guard := write_guard.get():
+            guard()
+        if self._stopping:
+            return
+        outcomes.active.value += 1
+        attempt.began = self._now()
+        deadline = asyncio.timeout(self._limits.timeout)
+        try:
+            async with deadline:
+                reconcile = self._traced if tracing.enabled() else self._objects.reconcile
+                result = checked_result(await reconcile(key, context))
+        except (KeyboardInterrupt, GeneratorExit):
+            raise
+        except BaseException as error:
+            if self._cancelled():
+                raise asyncio.CancelledError from error
+            self._services.on_error(sole_cause(error))
+            late = ReconcileTimeout(f"cancelled after {self._limits.timeout:g} s")
+            outcomes.failed(attempt, late if deadline.expired() else error)
+        else:
+            outcomes.succeeded(attempt, result)
         finally:
-            logs.scope.reset(scope)
+            outcomes.active.value -= 1
+            outcomes.duration.observe(self._now() - attempt.began)
+
+    async def _traced(self, key: Key, context: Context) -> Result | None:
+        attributes = {f"netctl.{name}": str(value) for name, value in context.log_fields().items()}
+        with tracing.span(f"reconcile {self.name}", attributes):
+            return await self._objects.reconcile(key, context)
 
     async def _caught_up(
-        self, key: Key, waits: list[tuple[Informer[Any], Callable[[], Awaitable[None]]]]
+        self, attempt: Attempt, waits: list[tuple[Informer[Any], Callable[[], Awaitable[None]]]]
     ) -> bool:
+        """Wait for the caches to show this process's writes. On a timeout, requeue the key."""
         self.outcomes.waits.value += 1
+        limit = self._services.cache_wait
         try:
-            async with asyncio.timeout(self._cache_wait):
+            async with asyncio.timeout(limit):
                 for informer, wait in waits:  # noqa: B007 - the last one is the late one
                     await wait()
         except TimeoutError:
             informer.relist()
-            cause = f"the cache of {informer.kind.name} is over {self._cache_wait:g} s behind"
-            self.outcomes.failed(key, CacheBehind(cause))
+            cause = f"the cache of {informer.kind.name} is over {limit:g} s behind"
+            self.outcomes.failed(attempt, CacheBehind(cause))
             return False
         return True
 
-    async def _attempt(self, key: Key, context: Context) -> None:
-        self._triggers.begin(key)
-        written = self._written[key] = set()
-        deadline = asyncio.timeout(self._limits.timeout)
-        try:
-            async with deadline:
-                result = await self._reconcile(key, context)
-            if result is not None and not isinstance(result, Result):
-                raise TypeError(f"a reconciler returns None or a Result, not {type(result)}")
-        except (Exception, asyncio.CancelledError) as error:
-            if self._cancelled():
-                raise asyncio.CancelledError from error
-            late = ReconcileTimeout(f"cancelled after {self._limits.timeout:g} s")
-            self.outcomes.failed(key, late if deadline.expired() else error)
-        else:
-            written.clear()
-            self.outcomes.succeeded(key, result)
-        finally:
-            self._triggers.end(key, self._written.pop(key))
+    def _finish(self, attempt: Attempt) -> None:
+        """Give the key back, but only once the threads that the reconcile left have ended."""
+        calls = attempt.threads and attempt.threads.running(abandoned_only=not attempt.failed)
+        if not calls:
+            self._release(attempt)
+            return
+        self._services.stragglers.add(calls)
+        log.warning("a thread of this reconcile is still running, so its next one waits")
+        attempt.task = None
+        if not self._cancelled():  # otherwise the run is ending, and the key stays held
+            self._group.create_task(self._release_after(attempt, calls))
+
+    async def _release_after(self, attempt: Attempt, calls: list[Future[None]]) -> None:
+        await self._services.stragglers.wait(calls)
+        self._release(attempt)
+
+    def _release(self, attempt: Attempt) -> None:
+        self.attempts.end(attempt)
+        self.queue.done(attempt.key)
+        if self.share:
+            self.share.end(attempt.key)
+            if not self.share.holds(attempt.key):
+                self._forget(attempt.key)
 
     def _cancelled(self) -> bool:
         """Say whether this worker is meant to end, which `cancelling()` alone cannot tell.
@@ -162,13 +321,7 @@ class Workers:
             task.uncancel()
         return bool(task.cancelling())
 
-    def _wrote(self, write: Write) -> None:
-        context = logs.scope.get()
-        if (
-            isinstance(context, Context)
-            and context.controller == self.name
-            and write.outcome == "stored"
-            and write.metadata.key == context.key
-            and (written := self._written.get(context.key)) is not None
-        ):
-            written.add(write.metadata.resource_version)
+
+def _usable(informer: Informer[Any], namespace: str) -> bool:
+    """Say whether a cache can serve a key. One lost namespace stops no cluster-scoped key."""
+    return informer.readable(namespace) if namespace else informer.synced

@@ -13,6 +13,10 @@ from netctl.base.metrics import Registry
 log = get_logger(__name__)
 
 _TICKS_TO_BLOCKED = 2
+_ADVICE = (
+    "a call is blocking the event loop, and with it every controller: "
+    "use an async library, or run it with `await asyncio.to_thread(...)`"
+)
 
 
 class Watchdog:
@@ -33,6 +37,10 @@ class Watchdog:
         """For about how long the loop has not answered."""
         return 0 if self._answered.is_set() else max(self._missed - 1, 0) * self._period
 
+    def blocked_at(self) -> str:
+        """Name the line that the loop is running."""
+        return _culprit(sys._current_frames().get(self._thread))
+
     async def run(self) -> None:
         """Watch until cancelled."""
         while True:
@@ -41,11 +49,11 @@ class Watchdog:
                 self._answered.clear()
                 self._loop.call_soon_threadsafe(self._answer, time.monotonic())
             elif self._missed == 1 + _TICKS_TO_BLOCKED:
-                log.warning(
-                    "a call is blocking the event loop, and with it every controller: "
-                    "use an async library, or run it with `await asyncio.to_thread(...)`",
-                    at=_culprit(sys._current_frames().get(self._thread)),
-                )
+                # The blocked call may be a write to the log, which the probes must not wait for.
+                fields = {"at": self.blocked_at()}
+                threading.Thread(
+                    target=log.warning, args=[_ADVICE], kwargs=fields, daemon=True
+                ).start()
             await asyncio.sleep(self._period)
 
     def _answer(self, asked_at: float) -> None:
