@@ -6,6 +6,7 @@ import importlib
 import uvloop
 
 BENCHMARKS = {
+    "operator": "an operator with three children for each parent: netctl, kopf and cloudcoil",
     "annotate": "annotate full-size Nodes, then watch them: netctl, client-go, kopf and cloudcoil",
     "nodes": "the sidecar and client-go follow full-size Nodes",
     "converge": "the sidecar starts with sets and Networks waiting",

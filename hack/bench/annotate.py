@@ -9,25 +9,29 @@ from pathlib import Path
 
 import netctl
 from hack.bench import harness, objects, peers
-from hack.bench.chart import chart
 from hack.bench.harness import Figures, Subject
 
 KEY = "node.alpha.kubernetes.io/ttl"  # the one that Kubernetes' ttl-controller sets
-SUBJECTS = ("netctl", "client-go", "kopf", "cloudcoil", "netctl-dict", "netctl-v1node")
+SUBJECTS = ("netctl-dict", "client-go", "kopf", "cloudcoil", "netctl-v1node", "netctl-metadata")
 _SCRIPTS = Path(__file__).with_name("annotators")
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     harness.add_size(parser, 1000)
     parser.add_argument("--only", nargs="+", choices=SUBJECTS, default=SUBJECTS)
-    parser.add_argument("--chart", type=Path, metavar="FILE", help="also draw the results, as SVG")
+    harness.add_baseline(parser)
 
 
 async def run(args: argparse.Namespace) -> None:
     informer = netctl.Informer(objects.Node)
     informer.add_index("done", lambda node: str(KEY in node.metadata.annotations))
-    async with harness.cluster() as (plane, client), harness.following(informer, client) as nodes:
+    async with harness.cluster() as (plane, client), harness.running(informer, client) as nodes:
         commands = {name: await _command(name, plane.kubeconfig) for name in args.only}
+        commands |= {
+            f"{name}, baseline": [args.baseline, *command[1:]]
+            for name, command in commands.items()
+            if args.baseline and name.startswith("netctl")
+        }
         await objects.create_nodes(client, range(args.size), full=True)
         last = netctl.Key("", objects.node_name(args.size - 1))
 
@@ -55,11 +59,8 @@ async def run(args: argparse.Namespace) -> None:
                     "peak memory, MiB": subject.peak_mib,
                 }
 
-        results = await harness.in_turn(args.only, args.rounds, measure)
-    harness.report(f"{args.size:,} Nodes", results, base="netctl")
-    if args.chart:
-        title = f"Annotate {args.size:,} full-size Nodes, then watch them (less is better)"
-        args.chart.write_text(chart(title, results, list(results[args.only[0]])[1:]))
+        results = await harness.in_turn(commands, args.rounds, measure)
+    harness.report(f"{args.size:,} Nodes", results, base=args.only[0])
 
 
 async def _command(name: str, kubeconfig: Path) -> list[str]:

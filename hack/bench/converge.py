@@ -27,7 +27,7 @@ async def run(args: argparse.Namespace) -> None:
 
     networks = netctl.Informer(Network)
     networks.subscribe(note)
-    async with sidecar.stage() as stage, harness.following(networks, stage.client):
+    async with sidecar.stage() as stage, harness.running(networks, stage.client):
         for number, name in enumerate(names):
             block = f"{number // 256}.{number % 256}.0/24"
             stage.gce.add_subnet(name, "shop", f"20.{block}", {"pods": f"21.{block}"})

@@ -31,6 +31,13 @@ def add_size(parser: argparse.ArgumentParser, size: int, rounds: int = 3) -> Non
     parser.add_argument("--rounds", type=int, default=rounds, help="default: %(default)s")
 
 
+def add_baseline(parser: argparse.ArgumentParser) -> None:
+    """Add the flag with which a benchmark also measures another version of netctl."""
+    parser.add_argument(
+        "--baseline", metavar="PYTHON", help="one that has another netctl installed"
+    )
+
+
 @contextlib.asynccontextmanager
 async def cluster() -> AsyncIterator[tuple[ControlPlane, netctl.Client]]:
     """Start a control plane, with a client for the load."""
@@ -40,15 +47,15 @@ async def cluster() -> AsyncIterator[tuple[ControlPlane, netctl.Client]]:
 
 
 @contextlib.asynccontextmanager
-async def following(
+async def running(
     informer: netctl.Informer[T], client: netctl.Client
 ) -> AsyncIterator[netctl.Lister[T]]:
     """Run an informer for the length of a block."""
     async with asyncio.TaskGroup() as tasks:
-        running = tasks.create_task(informer.run(client))
+        task = tasks.create_task(informer.run(client))
         await informer.wait_synced()
         yield informer.lister
-        running.cancel()
+        task.cancel()
 
 
 async def for_each(items: Iterable[T], action: Callable[[T], Awaitable[object]]) -> None:

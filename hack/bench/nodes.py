@@ -36,7 +36,7 @@ async def measure_sidecar(stage: sidecar.Stage, events: int) -> Figures:
     """Start the sidecar among the Nodes that exist, and have some of them report."""
     await stage.clear()
     await stage.create_pair("default")
-    async with harness.following(netctl.Informer(ParamSet), stage.client) as sets:
+    async with harness.running(netctl.Informer(ParamSet), stage.client) as sets:
 
         def complete() -> bool:
             return len(sets.list()[0].status.cidrs) == len(objects.POD_RANGES)

@@ -1,4 +1,4 @@
-"""Annotates Nodes through a metadata-only model."""
+"""Annotates Nodes through a metadata-only model, and reconciles on every change."""
 
 import netctl
 
@@ -10,7 +10,7 @@ class Node(netctl.Resource, api_version="v1"):
 
 
 manager = netctl.Manager("annotator")
-nodes = manager.controller(Node, when=netctl.annotations_changed, workers=8)
+nodes = manager.controller(Node, workers=8)
 
 
 @nodes.reconcile
