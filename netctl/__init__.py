@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from netctl.base.backoff import Backoff
     from netctl.base.clock import Clock
     from netctl.base.errors import ConfigError, NetctlError
-    from netctl.base.logs import get_logger, log_fields
+    from netctl.base.logs import configure_logging, get_logger, log_fields
     from netctl.base.metrics import Registry
     from netctl.base.text import quoted
     from netctl.cache.changes import (
@@ -58,7 +58,7 @@ if TYPE_CHECKING:
         Unreachable,
     )
     from netctl.client.http.settings import TransportSettings
-    from netctl.client.subresources import CommandFailed, Output, Token
+    from netctl.client.subresources import CommandFailed, Output, Replicas, Token
     from netctl.client.waits import WaitTimeout
     from netctl.runtime.controller.context import Context, Result, TerminalError
     from netctl.runtime.controller.declaration import Controller
@@ -84,13 +84,13 @@ __all__ = [
     "Json", "Key", "Kind", "KindNotServed", "LeaderElector", "LeadershipLost", "Lister", "Manager",
     "MaxOf", "Meta", "Model", "NetctlError", "NotFound", "NotSynced", "ObjectMeta",
     "OutcomeUnknown", "Output", "OwnerReference", "Quantity", "RateLimiter", "Ref", "Refused",
-    "Registry", "Resource", "ResourceVersionTooLarge", "Result", "Review", "Scale", "Selector",
-    "ServerTimeout", "Settings", "Shared", "ShutDown", "Status", "Subscription", "TerminalError",
-    "Token", "TooManyRequests", "TransportSettings", "Unauthorized", "Unreachable", "WaitTimeout",
-    "Webhooks", "WorkQueue", "annotations_changed", "changed", "field", "fields_changed",
-    "generation_changed", "get_logger", "is_dns_label", "is_dns_subdomain", "is_label_key",
-    "is_label_value", "keyed_by", "kind", "labels_changed", "load_config", "log_fields", "meta",
-    "quoted", "rule", "set_condition",
+    "Registry", "Replicas", "Resource", "ResourceVersionTooLarge", "Result", "Review", "Scale",
+    "Selector", "ServerTimeout", "Settings", "Shared", "ShutDown", "Status", "Subscription",
+    "TerminalError", "Token", "TooManyRequests", "TransportSettings", "Unauthorized", "Unreachable",
+    "WaitTimeout", "Webhooks", "WorkQueue", "annotations_changed", "changed", "configure_logging",
+    "field", "fields_changed", "generation_changed", "get_logger", "is_dns_label",
+    "is_dns_subdomain", "is_label_key", "is_label_value", "keyed_by", "kind", "labels_changed",
+    "load_config", "log_fields", "meta", "quoted", "rule", "set_condition",
 ]  # fmt: skip
 
 # The same imports again, for run time. A test keeps the three lists equal.
@@ -108,7 +108,7 @@ _NAMES_BY_MODULE = {
     "netctl.base.backoff": "Backoff",
     "netctl.base.clock": "Clock",
     "netctl.base.errors": "ConfigError NetctlError",
-    "netctl.base.logs": "get_logger log_fields",
+    "netctl.base.logs": "configure_logging get_logger log_fields",
     "netctl.base.metrics": "Registry",
     "netctl.base.text": "quoted",
     "netctl.cache.changes": "Change Filter annotations_changed changed fields_changed "
@@ -125,7 +125,7 @@ _NAMES_BY_MODULE = {
     "Invalid NotFound OutcomeUnknown ResourceVersionTooLarge "
     "ServerTimeout TooManyRequests Unauthorized Unreachable",
     "netctl.client.http.settings": "TransportSettings",
-    "netctl.client.subresources": "CommandFailed Output Token",
+    "netctl.client.subresources": "CommandFailed Output Replicas Token",
     "netctl.client.waits": "WaitTimeout",
     "netctl.runtime.controller.context": "Context Result TerminalError",
     "netctl.runtime.controller.declaration": "Controller",

@@ -8,6 +8,7 @@ import msgspec
 from netctl.api.codec import DecodeError, shallow
 from netctl.api.kinds import Kind, read_meta
 from netctl.api.model import Key, Model, ObjectMeta, OwnerReference
+from netctl.api.patch.edit import trim
 
 T = TypeVar("T")
 
@@ -78,26 +79,22 @@ class EntryCodec(Generic[T]):
         """
         kind = self.kind
         try:
+            if self.transform:
+                meta, data = trim(kind, raw, self.transform)
+                return meta.key, _entry(meta, data), None
             meta, obj = kind.read(raw)
-            key, entry = Key(meta.namespace, meta.name), _entry(meta)
-            if self.transform is None:
-                entry.data, json = kind.pack(obj, raw), bytes(raw)
-                if self.keeps_json(json):
-                    entry.json = entry.data if entry.data == json else json
-            else:
-                obj = self.transform(kind.decode(raw) if obj is None else obj)
-                if obj is None:
-                    raise DecodeError("the transform returned None, not the object")
-                entry.data = kind.pack(obj, None)
+            entry, json = _entry(meta, kind.pack(obj, raw)), bytes(raw)
         except Exception as error:
             return *_undecodable(raw, error), None
-        return key, entry, obj
+        if self.keeps_json(json):
+            entry.json = entry.data if entry.data == json else json
+        return Key(meta.namespace, meta.name), entry, obj
 
 
-def _entry(meta: ObjectMeta) -> Entry:
+def _entry(meta: ObjectMeta, data: bytes) -> Entry:
     terminating = meta.deletion_timestamp is not None
     entry = Entry(
-        meta.uid, meta.resource_version, meta.generation, terminating, bool(meta.finalizers), b""
+        meta.uid, meta.resource_version, meta.generation, terminating, bool(meta.finalizers), data
     )
     for owner in meta.owner_references:
         if owner.controller:
@@ -110,6 +107,6 @@ def _undecodable(raw: msgspec.Raw, error: Exception) -> tuple[Key, Entry]:
         meta = read_meta(raw)
     except (DecodeError, RecursionError):
         meta = ObjectMeta(**msgspec.structs.asdict(identify(raw)))
-    entry = _entry(meta)
+    entry = _entry(meta, b"")
     entry.error = str(error) if isinstance(error, DecodeError) else repr(error)
     return meta.key, entry

@@ -350,7 +350,7 @@ class Reflector:
     async def _moved(self) -> bool:
         discovery, resource = self._client.discovery, self._resource
         try:
-            return await discovery.refresh(self._source.kind, resource, retry=False) != resource
+            return await discovery.refresh(self._source.kind, retry=False) != resource
         except Exception as error:
             return isinstance(error, KindNotServed)  # any other failure proves nothing
 

@@ -6,7 +6,9 @@ from typing import Any, NamedTuple, Self, TypeVar
 import msgspec
 
 from netctl.api.codec import Json, dump
-from netctl.api.kinds import read_meta
+from netctl.api.kinds import Trimmed, read_meta
+from netctl.api.patch.edit import dump_object
+from netctl.base.errors import ConfigError
 from netctl.client import lists
 from netctl.client.apply import bodies
 from netctl.client.apply.history import Cache, Cached, Request
@@ -21,6 +23,13 @@ _APPLY = "application/apply-patch+yaml"
 _NAME_ATTEMPTS, _APPLY_ATTEMPTS = 8, 3
 # No object has this version. An apply that names it creates the object or, if it exists, fails.
 _ONLY_IF_ABSENT = {"resourceVersion": "1"}
+
+
+class _Head(msgspec.Struct):
+    kind: str = ""
+
+
+_decode_head = msgspec.json.Decoder(_Head).decode
 
 
 class _Existing(NamedTuple):
@@ -68,7 +77,9 @@ class Applies(ClientCore):
                 target = target._replace(meta=msgspec.structs.replace(meta, name=name))
                 body = bodies.with_metadata(body, name=name)
             try:
-                return await self._store(target, "POST", path, body, lists.JSON)
+                reply = await self._store_raw(target, "POST", path, body, lists.JSON)
+                # Some kinds, such as a Binding, are requests. They are answered with a Status.
+                return obj if _decode_head(reply).kind == "Status" else target.kind.decode(reply)
             except AlreadyExists:
                 attempts_left -= 1
                 if attempts_left <= 0:
@@ -126,7 +137,10 @@ class Applies(ClientCore):
 
     async def _whole(self, obj: T, owner: object, status: bool = False) -> tuple[Target[T], Json]:
         target = await self._target(obj, status)
-        body = dump(obj) | {"apiVersion": target.resource.api_version, "kind": target.kind.name}
+        body = dump_object(obj) | {
+            "apiVersion": target.resource.api_version,
+            "kind": target.kind.name,
+        }
         if owner is None:
             return target, body
         meta = owned(target, await self._target(owner))
@@ -135,6 +149,11 @@ class Applies(ClientCore):
 
     async def _request(self, obj: object, owner: object, status: bool) -> Request:
         target, body = await self._whole(obj, owner, status)
+        if isinstance(target.kind.read_from(obj), Trimmed):
+            raise ConfigError(
+                f"this {target.kind.name} was trimmed by its cache's transform, so applying it could "
+                "remove what was trimmed: apply a new object with only your fields, or use `edit`"
+            )
         body, manager = bodies.without_servers_metadata(body), self._manager
         if "stringData" in body and target.resource.name == "secrets":
             body = bodies.fold_string_data(body)

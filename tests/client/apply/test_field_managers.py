@@ -4,7 +4,7 @@ import base64
 
 import pytest
 
-from netctl import AlreadyExists, Conflict, NotFound, ObjectMeta, kind
+from netctl import AlreadyExists, ConfigError, Conflict, NotFound, ObjectMeta, kind
 from netctl.client.apply import bodies
 from tests.support.kinds import ConfigMap, config_map, crd, gizmo, new_group
 
@@ -91,3 +91,10 @@ async def test_a_generated_name_that_is_taken_is_chosen_again(client, namespace,
 
 def test_a_generated_name_fits_in_a_label():
     assert len(bodies.generated_name("x" * 100)) == 63
+
+
+async def test_a_trimmed_copy_is_not_applied(controller, client, namespace):
+    await client.create(config_map(namespace, "a", size="1"))
+    ours, informer = await controller(CONFIG_MAP, transform=lambda obj: obj | {"data": {}})
+    with pytest.raises(ConfigError, match="trimmed"):
+        await ours.apply(informer.lister.get("a", namespace))
