@@ -60,12 +60,13 @@ if TYPE_CHECKING:
     from netctl.client.http.settings import TransportSettings
     from netctl.client.subresources import CommandFailed, Output, Replicas, Token
     from netctl.client.waits import WaitTimeout
-    from netctl.runtime.controller.context import Context, Result, TerminalError
+    from netctl.runtime.controller.context import Context, DaemonContext, Result, TerminalError
     from netctl.runtime.controller.declaration import Controller
     from netctl.runtime.election.elector import ElectionSettings, LeaderElector, LeadershipLost
     from netctl.runtime.manager import Manager
     from netctl.runtime.program import Shared
     from netctl.runtime.settings import Settings
+    from netctl.runtime.status.report import Report
     from netctl.workqueue.limiters import (
         Bucket,
         Capped,
@@ -79,18 +80,18 @@ if TYPE_CHECKING:
 __all__ = [
     "AlreadyExists", "ApiError", "Backoff", "Bucket", "Capped", "Change", "Client", "Clock",
     "Column", "CommandFailed", "Condition", "Config", "ConfigError", "Conflict", "Context",
-    "Controller", "Crd", "CredentialError", "DecodeError", "ElectionSettings", "Exponential",
-    "FastThenSlow", "Filter", "Forbidden", "Gone", "Informer", "InformerSettings", "Invalid",
-    "Json", "Key", "Kind", "KindNotServed", "LeaderElector", "LeadershipLost", "Lister", "Manager",
-    "MaxOf", "Meta", "Model", "NetctlError", "NotFound", "NotSynced", "ObjectMeta",
+    "Controller", "Crd", "CredentialError", "DaemonContext", "DecodeError", "ElectionSettings",
+    "Exponential", "FastThenSlow", "Filter", "Forbidden", "Gone", "Informer", "InformerSettings",
+    "Invalid", "Json", "Key", "Kind", "KindNotServed", "LeaderElector", "LeadershipLost", "Lister",
+    "Manager", "MaxOf", "Meta", "Model", "NetctlError", "NotFound", "NotSynced", "ObjectMeta",
     "OutcomeUnknown", "Output", "OwnerReference", "Quantity", "RateLimiter", "Ref", "Refused",
-    "Registry", "Replicas", "Resource", "ResourceVersionTooLarge", "Result", "Review", "Scale",
-    "Selector", "ServerTimeout", "Settings", "Shared", "ShutDown", "Status", "Subscription",
-    "TerminalError", "Token", "TooManyRequests", "TransportSettings", "Unauthorized", "Unreachable",
-    "WaitTimeout", "Webhooks", "WorkQueue", "annotations_changed", "changed", "configure_logging",
-    "field", "fields_changed", "generation_changed", "get_logger", "is_dns_label",
-    "is_dns_subdomain", "is_label_key", "is_label_value", "keyed_by", "kind", "labels_changed",
-    "load_config", "log_fields", "meta", "quoted", "rule", "set_condition",
+    "Registry", "Replicas", "Report", "Resource", "ResourceVersionTooLarge", "Result", "Review",
+    "Scale", "Selector", "ServerTimeout", "Settings", "Shared", "ShutDown", "Status",
+    "Subscription", "TerminalError", "Token", "TooManyRequests", "TransportSettings",
+    "Unauthorized", "Unreachable", "WaitTimeout", "Webhooks", "WorkQueue", "annotations_changed",
+    "changed", "configure_logging", "field", "fields_changed", "generation_changed", "get_logger",
+    "is_dns_label", "is_dns_subdomain", "is_label_key", "is_label_value", "keyed_by", "kind",
+    "labels_changed", "load_config", "log_fields", "meta", "quoted", "rule", "set_condition",
 ]  # fmt: skip
 
 # The same imports again, for run time. A test keeps the three lists equal.
@@ -127,12 +128,13 @@ _NAMES_BY_MODULE = {
     "netctl.client.http.settings": "TransportSettings",
     "netctl.client.subresources": "CommandFailed Output Replicas Token",
     "netctl.client.waits": "WaitTimeout",
-    "netctl.runtime.controller.context": "Context Result TerminalError",
+    "netctl.runtime.controller.context": "Context DaemonContext Result TerminalError",
     "netctl.runtime.controller.declaration": "Controller",
     "netctl.runtime.election.elector": "ElectionSettings LeaderElector LeadershipLost",
     "netctl.runtime.manager": "Manager",
     "netctl.runtime.program": "Shared",
     "netctl.runtime.settings": "Settings",
+    "netctl.runtime.status.report": "Report",
     "netctl.workqueue.limiters": "Bucket Capped Exponential FastThenSlow MaxOf RateLimiter",
     "netctl.workqueue.queue": "ShutDown WorkQueue",
 }

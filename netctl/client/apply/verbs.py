@@ -151,8 +151,8 @@ class Applies(ClientCore):
         target, body = await self._whole(obj, owner, status)
         if isinstance(target.kind.read_from(obj), Trimmed):
             raise ConfigError(
-                f"this {target.kind.name} was trimmed by its cache's transform, so applying it could "
-                "remove what was trimmed: apply a new object with only your fields, or use `edit`"
+                f"this {target.kind.name} was trimmed by its cache's transform, so applying it "
+                "could remove what was trimmed: apply only your own fields, or use `edit`"
             )
         body, manager = bodies.without_servers_metadata(body), self._manager
         if "stringData" in body and target.resource.name == "secrets":
