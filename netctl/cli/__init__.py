@@ -14,6 +14,7 @@ _COMMANDS = {
     "status": "show each Network with its set, subnet and CIDRs, and why any is not ready",
     "check": "apply the controllers' and webhooks' rules to files, with no cluster",
     "new": "start an operator of your own, with its tests, in a new folder",
+    "generate": "print typed models of a kind, from its CRD or from a cluster",
 }
 
 
