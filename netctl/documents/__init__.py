@@ -1,5 +1,6 @@
 """The one reader of YAML and JSON files, folders and standard input. It agrees with kubectl."""
 
+import gc
 import os
 import re
 import sys
@@ -115,6 +116,9 @@ def read_documents(paths: Iterable[str]) -> tuple[list[Document], list[Fault]]:
     Raises `ConfigError` if a path cannot be opened, or if there is nothing at all to read.
     """
     paths, documents, faults = list(paths), list[Document](), list[Fault]()
+    # The values hold no cycles, and looking for some can take most of a large file's time.
+    collecting = gc.isenabled()
+    gc.disable()
     try:
         for path, named in _files(paths):
             for found in _read(path, named):
@@ -124,6 +128,9 @@ def read_documents(paths: Iterable[str]) -> tuple[list[Document], list[Fault]]:
                     documents.append(found)
     except OSError as error:
         raise ConfigError(f"cannot read {error.filename or STDIN}: {error.strerror}") from None
+    finally:
+        if collecting:
+            gc.enable()
     if not documents and not faults:
         raise ConfigError(f"no objects in {', '.join(STDIN if p == '-' else p for p in paths)}")
     return documents, faults

@@ -347,3 +347,10 @@ def test_help_imports_nothing_heavy(command):
     imported = {line.rpartition("|")[2].strip() for line in lines}
     assert "netctl.cli" in imported
     assert not imported & {"yaml", "rich", "aiohttp", "msgspec", "kubernetes", "asyncio"}
+
+
+def test_checking_stops_once_there_are_too_many_errors(run, monkeypatch):
+    monkeypatch.setattr("netctl.cli.check.report.MAX_ERRORS", 3)
+    _, output, _ = run([network(f"n{number}", "L9") for number in range(10)])
+    assert "checking stopped after 3 errors" in output
+    assert "Checked 3 objects: 3 findings" in output
