@@ -6,13 +6,13 @@ that is newer than that server is a plain string, a 64-bit integer or an atomic 
 """
 
 import functools
-import types
 from importlib.resources import files
-from typing import Annotated, Any, Union, get_args, get_origin
+from typing import Any, get_args, get_origin
 
 import msgspec
 
 from netctl.api.codec import Json
+from netctl.api.codec.hints import is_package_model, is_union, package_fields, without_none
 from netctl.api.quantity import Quantity
 from netctl.base.errors import ConfigError
 from netctl.runtime.manifests.crds.scalars import ANYTHING, SCALARS, int_or_string
@@ -21,47 +21,44 @@ from netctl.runtime.manifests.crds.scalars import ANYTHING, SCALARS, int_or_stri
 _EMBEDDED_METADATA = ("name", "namespace", "labels", "annotations", "finalizers")
 
 
-def is_builtin(hint: Any) -> bool:
-    """Say whether `hint` is a model of the `kubernetes` package, without importing that."""
-    return hasattr(hint, "model_fields") and hint.__module__.startswith("kubernetes.")
-
-
 def builtin_schema(model: Any, path: str, *, describe: bool, inside: tuple[Any, ...] = ()) -> Json:
     """Return the schema of a model. `path` names its place, for errors."""
     if model in inside:
         raise ConfigError(f"{path} contains itself, which a CRD cannot: make it a netctl.Json")
 
-    def schema_of(hint: Any, path: str, *, quantity: bool) -> Json:
-        arms = _arms(hint)
-        origin, args = get_origin(arms[0]), get_args(arms[0])
-        if len(arms) > 1:
-            return _union(set(arms))
+    def schema_of(hint: Any, path: str, text: type) -> Json:
+        """`text` is what a string stands for here: itself, bytes or a quantity."""
+        hint = without_none(hint)
+        origin, args = get_origin(hint), get_args(hint)
+        if is_union(hint):
+            arms = set(args) - {type(None)}
+            number = SCALARS[float] if arms == {int, float} else ANYTHING
+            return int_or_string() if arms == {int, str} else dict(number)
         if origin is list:
-            items = schema_of(args[0], f"{path}[]", quantity=quantity)
+            items = schema_of(args[0], f"{path}[]", text)
             return {"type": "array", "items": items, "x-kubernetes-list-type": "atomic"}
         if origin is dict and args[1] is Any:
             return {"type": "object"} | ANYTHING
         if origin is dict:
-            values = schema_of(args[1], f"{path}[]", quantity=quantity)
-            return {"type": "object", "additionalProperties": values}
-        if is_builtin(arms[0]):
-            return builtin_schema(arms[0], path, describe=describe, inside=(*inside, model))
-        if arms[0] is int:
+            return {"type": "object", "additionalProperties": schema_of(args[1], f"{path}[]", text)}
+        if is_package_model(hint):
+            return builtin_schema(hint, path, describe=describe, inside=(*inside, model))
+        if hint is int:
             return SCALARS[int] | {"format": "int64"}
-        return dict(SCALARS.get(Quantity if quantity else arms[0], ANYTHING))
+        return dict(SCALARS.get(text if hint is str else hint, ANYTHING))
 
     properties, required, name = {}, [], model.__name__
-    for attribute, info in model.model_fields.items():
-        key = info.serialization_alias or attribute
+    for field in package_fields(model):
+        key = field.wire_name
         if name == "V1ObjectMeta" and key not in _EMBEDDED_METADATA:
             continue
         marked = dict(_markers().get(f"{name}.{key}", {}))
-        node = schema_of(info.annotation, f"{path}.{key}", quantity=marked.pop("quantity", False))
-        if describe and info.description:
-            node["description"] = info.description
-        properties[key] = node | marked
+        text = Quantity if marked.pop("quantity", False) else bytes if field.binary else str
+        node = properties[key] = schema_of(field.type, f"{path}.{key}", text) | marked
         _require(node.get("items", {}), marked.get("x-kubernetes-list-map-keys", []))
-        if info.is_required():
+        if describe and (description := model.model_fields[field.name].description):
+            node["description"] = description
+        if field.required:
             required.append(key)
     schema = {"type": "object", "properties": properties, **_markers().get(name, {})}
     return schema | ({"required": required} if required else {})
@@ -72,24 +69,6 @@ def _require(item: Json, keys: list[str]) -> None:
     for key in keys:
         if key not in item.get("required", ()) and "default" not in item["properties"][key]:
             item.setdefault("required", []).append(key)
-
-
-def _arms(hint: Any) -> list[Any]:
-    """Return the types that a value may have, without None and without annotations."""
-    origin, args = get_origin(hint), get_args(hint)
-    if origin is Annotated:
-        return _arms(args[0])
-    if origin in (Union, types.UnionType):
-        return [arm for arg in args if arg is not types.NoneType for arm in _arms(arg)]
-    return [hint]
-
-
-def _union(arms: set[Any]) -> Json:
-    if arms == {int, str}:
-        return int_or_string()
-    if arms == {bytes, str}:
-        return dict(SCALARS[bytes])
-    return dict(SCALARS[float] if arms == {int, float} else ANYTHING)
 
 
 @functools.cache

@@ -12,8 +12,9 @@ import msgspec
 from msgspec import inspect as types
 
 from netctl.api.codec import Json, dump
+from netctl.api.codec.hints import is_package_model
 from netctl.base.errors import ConfigError
-from netctl.runtime.manifests.crds.builtin import builtin_schema, is_builtin
+from netctl.runtime.manifests.crds.builtin import builtin_schema
 from netctl.runtime.manifests.crds.defaults import settle_defaults
 from netctl.runtime.manifests.crds.scalars import ANYTHING, RULES, SCALARS, int_or_string
 
@@ -85,7 +86,9 @@ def _schema(found: types.Type, place: _Place) -> Json:
             return _object(found, place)
         case types.AnyType() | types.RawType():
             return dict(ANYTHING)
-        case types.CustomType(cls=cls) if is_builtin(cls):
+        case types.CustomType(cls=cls) if is_package_model(cls) and cls.__module__.startswith(
+            "kubernetes."
+        ):
             return builtin_schema(cls, place.path, describe=place.describe_builtin)
     python_type = getattr(found, "cls", None) or _PYTHON_TYPES.get(type(found), type(found))
     if python_type not in SCALARS:
@@ -218,12 +221,12 @@ def _default(field: types.Field) -> Any:
     factory = field.default_factory
     if factory is msgspec.NODEFAULT:
         absent = field.default is msgspec.NODEFAULT or field.default is msgspec.UNSET
-        return None if absent else dump(field.default)
+        return None if absent else dump(field.default, defaults=True)
     if isinstance(factory, type) and issubclass(factory, msgspec.Struct):
         return {}  # its own fields' defaults fill it
     value = factory()
     varies = isinstance(value, date | time) or dump(value) != dump(factory())
-    return None if varies else dump(value)
+    return None if varies else dump(value, defaults=True)
 
 
 def _bounds(found: types.Type, place: _Place) -> Json:
