@@ -5,7 +5,7 @@ import sys
 
 import pytest
 import website
-from kubernetes.client import V1ConfigMap, V1Deployment
+from kubernetes.client import V1ConfigMap, V1Deployment, V1Service
 from website import DIRECTORY, Website, WebsiteSpec, manager
 
 import netctl
@@ -57,6 +57,18 @@ async def test_a_deleted_page_comes_back(
     assert await client.delete(netctl.Ref(V1ConfigMap, "blog", namespace))
     await manager.settled()
     assert (await client.get(V1ConfigMap, "blog", namespace)).data == {"index.html": "Hello"}
+
+
+async def test_a_private_site_loses_its_service(
+    run_manager: RunManager, client: netctl.Client, namespace: str
+) -> None:
+    await run_manager(manager)
+    site = await client.create(blog(namespace))
+    await manager.settled()
+    assert await client.find(V1Service, "blog", namespace)
+    await client.patch(site, {"spec": {"public": False}})
+    await manager.settled()
+    assert not await client.find(V1Service, "blog", namespace)
 
 
 async def test_the_server_refuses_a_new_domain(

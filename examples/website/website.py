@@ -1,7 +1,7 @@
-"""A Website owns a Deployment and a ConfigMap, and is listed in a directory while it exists.
+"""A Website owns a ConfigMap, a Deployment and, while it is public, a Service.
 
-The directory is a ConfigMap in `default`. A Website cannot own part of an object, so a finalizer
-takes its entry out.
+It is also listed in a directory, a ConfigMap in `default`. A Website cannot own part of an object,
+so a finalizer takes its entry out.
 
     python website.py manifests | kubectl apply -f -
     python website.py
@@ -11,7 +11,7 @@ import contextlib
 import hashlib
 from typing import Annotated
 
-from kubernetes.client import V1ConfigMap, V1Deployment, V1ObjectMeta
+from kubernetes.client import V1ConfigMap, V1Deployment, V1ObjectMeta, V1Service
 
 import netctl
 
@@ -24,6 +24,7 @@ class WebsiteSpec(netctl.Model):
     domain: Annotated[str, netctl.rule("self == oldSelf", "a domain cannot change")]
     html: str = "<h1>Coming soon</h1>"
     replicas: Annotated[int, netctl.Meta(ge=0, le=100)] = 1
+    public: bool = True
 
 
 class WebsiteStatus(netctl.Status):
@@ -45,14 +46,15 @@ class Website(netctl.Resource, api_version="example.com/v1", crd=netctl.Crd(colu
 
 
 manager = netctl.Manager("websites")
-websites = manager.controller(Website, owns=[V1Deployment, V1ConfigMap], workers=4)
+websites = manager.controller(Website, owns=[V1ConfigMap, V1Deployment, V1Service], workers=4)
 
 
 @websites.reconcile
 async def publish(site: Website, ctx: netctl.Context) -> None:
     page = V1ConfigMap(metadata=V1ObjectMeta(name=site.name), data={"index.html": site.spec.html})
-    await ctx.client.apply(page, owner=site)
-    deployment = await ctx.client.apply(deployment_for(site), owner=site)
+    services = [service_for(site)] if site.spec.public else []
+    # This applies what differs, and deletes any other child, such as a Service no longer wanted.
+    _, deployment, *_ = await ctx.apply_children(site, page, deployment_for(site), *services)
     await set_entry(ctx.client, site, site.spec.domain)
 
     async with ctx.status(site) as status:
@@ -83,9 +85,20 @@ async def set_entry(client: netctl.Client, site: Website, domain: str | None) ->
 websites.allow(V1ConfigMap, "create", "patch", namespaces=[DIRECTORY.namespace])
 
 
+def labels_for(site: Website) -> dict[str, str]:
+    """Return the labels of a site's Pods."""
+    return {"example.com/website": site.metadata.uid}
+
+
+def service_for(site: Website) -> netctl.Json:
+    """Return the Service in front of a site's Pods."""
+    spec = {"selector": labels_for(site), "ports": [{"port": 80}]}
+    return {"apiVersion": "v1", "kind": "Service", "metadata": {"name": site.name}, "spec": spec}
+
+
 def deployment_for(site: Website) -> netctl.Json:
     """Return only the fields that this controller owns. A dict is the shortest form for that."""
-    labels = {"example.com/website": site.metadata.uid}
+    labels = labels_for(site)
     # A new page changes the template, and so replaces the Pods.
     annotations = {"example.com/page": hashlib.sha256(site.spec.html.encode()).hexdigest()}
     mount = {"name": "page", "mountPath": "/usr/share/nginx/html"}
