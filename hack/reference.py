@@ -36,7 +36,7 @@ _INTERNAL = {
     "Review": "log_fields",
     "Shared": "open",
     "Webhooks": "manifests registration self_signed_grants serve",
-    "Informer": "all_readable followers cached controlled_by not_synced own_writes until_synced",
+    "Informer": "all_readable cached controlled_by followers not_synced own_writes until_synced",
     "Subscription": "deliver extend report reset run",
 }
 # Classes that netctl makes, so that their constructors are of no use to authors.
@@ -107,7 +107,7 @@ def _signature(node: ast.stmt) -> str:
 
 
 def _members(cls: type, public: set[str]) -> Iterator[tuple[str, ast.stmt]]:
-    """Yield the statements of a class, and of those of its bases that have no entry of their own."""
+    """Yield the statements of a class, and of its bases that have no entry of their own."""
     for base in reversed(cls.__mro__):
         ours = base.__module__.startswith("netctl")
         listed = any(base in b.__mro__ and b.__name__ in public for b in cls.__mro__[1:])

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from netctl.api.names import is_dns_label, is_dns_subdomain, is_label_key, is_label_value
     from netctl.api.quantity import Quantity
     from netctl.api.selectors import Selector
+    from netctl.api.validation.findings import Finding
     from netctl.base.backoff import Backoff
     from netctl.base.clock import Clock
     from netctl.base.errors import ConfigError, NetctlError
@@ -81,17 +82,18 @@ __all__ = [
     "AlreadyExists", "ApiError", "Backoff", "Bucket", "Capped", "Change", "Client", "Clock",
     "Column", "CommandFailed", "Condition", "Config", "ConfigError", "Conflict", "Context",
     "Controller", "Crd", "CredentialError", "DaemonContext", "DecodeError", "ElectionSettings",
-    "Exponential", "FastThenSlow", "Filter", "Forbidden", "Gone", "Informer", "InformerSettings",
-    "Invalid", "Json", "Key", "Kind", "KindNotServed", "LeaderElector", "LeadershipLost", "Lister",
-    "Manager", "MaxOf", "Meta", "Model", "NetctlError", "NotFound", "NotSynced", "ObjectMeta",
-    "OutcomeUnknown", "Output", "OwnerReference", "Quantity", "RateLimiter", "Ref", "Refused",
-    "Registry", "Replicas", "Report", "Resource", "ResourceVersionTooLarge", "Result", "Review",
-    "Scale", "Selector", "ServerTimeout", "Settings", "Shared", "ShutDown", "Status",
-    "Subscription", "TerminalError", "Token", "TooManyRequests", "TransportSettings",
-    "Unauthorized", "Unreachable", "WaitTimeout", "Webhooks", "WorkQueue", "annotations_changed",
-    "changed", "configure_logging", "field", "fields_changed", "generation_changed", "get_logger",
-    "is_dns_label", "is_dns_subdomain", "is_label_key", "is_label_value", "keyed_by", "kind",
-    "labels_changed", "load_config", "log_fields", "meta", "quoted", "rule", "set_condition",
+    "Exponential", "FastThenSlow", "Filter", "Finding", "Forbidden", "Gone", "Informer",
+    "InformerSettings", "Invalid", "Json", "Key", "Kind", "KindNotServed", "LeaderElector",
+    "LeadershipLost", "Lister", "Manager", "MaxOf", "Meta", "Model", "NetctlError", "NotFound",
+    "NotSynced", "ObjectMeta", "OutcomeUnknown", "Output", "OwnerReference", "Quantity",
+    "RateLimiter", "Ref", "Refused", "Registry", "Replicas", "Report", "Resource",
+    "ResourceVersionTooLarge", "Result", "Review", "Scale", "Selector", "ServerTimeout", "Settings",
+    "Shared", "ShutDown", "Status", "Subscription", "TerminalError", "Token", "TooManyRequests",
+    "TransportSettings", "Unauthorized", "Unreachable", "WaitTimeout", "Webhooks", "WorkQueue",
+    "annotations_changed", "changed", "configure_logging", "field", "fields_changed",
+    "generation_changed", "get_logger", "is_dns_label", "is_dns_subdomain", "is_label_key",
+    "is_label_value", "keyed_by", "kind", "labels_changed", "load_config", "log_fields", "meta",
+    "quoted", "rule", "set_condition",
 ]  # fmt: skip
 
 # The same imports again, for run time. A test keeps the three lists equal.
@@ -106,6 +108,7 @@ _NAMES_BY_MODULE = {
     "netctl.api.names": "is_dns_label is_dns_subdomain is_label_key is_label_value",
     "netctl.api.quantity": "Quantity",
     "netctl.api.selectors": "Selector",
+    "netctl.api.validation.findings": "Finding",
     "netctl.base.backoff": "Backoff",
     "netctl.base.clock": "Clock",
     "netctl.base.errors": "ConfigError NetctlError",
