@@ -122,6 +122,7 @@ async def test_a_slow_consumer_holds_the_server_back(connect):
     size, piece = 1024, b"x" * 65535 + b"\n"
 
     async def flood(reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
         writer.write(CHUNKED)
         for _ in range(size):
             writer.write(b"10000\r\n%b\r\n" % piece)

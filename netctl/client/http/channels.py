@@ -61,7 +61,7 @@ async def _open(
     config, settings = transport.config, transport.settings
     url, sent = config.server.rstrip("/") + path, False
 
-    async def connected(*_: object) -> None:
+    async def sending(*_: object) -> None:
         nonlocal sent
         if before_send:
             before_send()
@@ -86,7 +86,7 @@ async def _open(
         return response
 
     trace = aiohttp.TraceConfig()
-    trace.on_connection_create_end.append(connected)
+    trace.on_request_headers_sent.append(sending)  # called just before they are written
     session = aiohttp.ClientSession(middlewares=[once], trace_configs=[trace])
     await stack.enter_async_context(session)
     try:

@@ -121,7 +121,7 @@ class Connection(asyncio.Protocol):
     def abort(self, error: Exception | None = None) -> None:
         """Close at once, with no goodbye: a dead peer would keep the socket open for 30 s."""
         self.error = self.error or error or Broken("the connection was closed")
-        self.socket.abort()
+        self.transport.abort()
         self._wake()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:

@@ -56,6 +56,7 @@ class Pool:
             if not connection.error and not connection.socket.is_closing():
                 self._busy[connection] = self._tls
                 return connection
+            connection.abort()
         return None
 
     async def connect(self, tls: ssl.SSLContext) -> Connection:
