@@ -6,7 +6,17 @@ from contextlib import aclosing
 import pytest
 from aiohttp import web
 
-from netctl import ApiError, Client, Config, ConfigError, NotFound, OutcomeUnknown, Ref, kind
+from netctl import (
+    ApiError,
+    Client,
+    Config,
+    ConfigError,
+    Manager,
+    NotFound,
+    OutcomeUnknown,
+    Ref,
+    kind,
+)
 from netctl.client.subresources import CommandFailed
 from netctl.client.writes import write_guard
 from tests.support.kubelet import Kubelet
@@ -132,3 +142,23 @@ async def test_only_the_leader_runs_a_command(client, pod, kubelet):
     with pytest.raises(LookupError):
         await asyncio.create_task(run())
     assert kubelet.requests == []
+
+
+async def test_allow_grants_what_each_verb_needs(run_manager, client, pod, kubelet, namespace):
+    pods, manager = kind("v1", "Pod"), Manager("caretaker", namespaces=[namespace])
+    controller, done = manager.controller(pods), asyncio.Event()
+    controller.allow(pods, "logs", "exec", "evict", "wait_for", "delete_collection")
+    kubelet.log.put_nowait(None)
+
+    @controller.reconcile
+    async def use_all(obj, ctx):
+        if not done.is_set():
+            assert [line async for line in ctx.client.logs(obj)] == []
+            assert await stdout(ctx.client.exec(obj, ["echo"])) == b"[]"
+            await ctx.client.delete_collection(pods, namespace, labels="app=other")
+            await ctx.client.evict(obj, grace_period=0)
+            await ctx.client.wait_until_gone(obj)
+            done.set()
+
+    await run_manager(manager)
+    await asyncio.wait_for(done.wait(), 60)
