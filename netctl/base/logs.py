@@ -91,9 +91,6 @@ def configure_logging(level: int = logging.INFO, stream: TextIO | None = None) -
         structlog.configure(logger_factory=structlog.stdlib.LoggerFactory())
 
 
-configure = configure_logging
-
-
 def flush(timeout: float = _FLUSH_SECONDS) -> None:
     """Wait up to `timeout` seconds for the log to be written. A normal exit does this itself."""
     if (handler := _handler()) and handler.writer:

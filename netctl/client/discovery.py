@@ -104,9 +104,7 @@ class Discovery:
         key = kind.api_version, kind.name
         return self._known.get(key) or await self._look_up(kind, retry, afresh=False)
 
-    async def refresh(
-        self, kind: Kind[Any], stale: ApiResource | None = None, *, retry: bool = True
-    ) -> ApiResource:
+    async def refresh(self, kind: Kind[Any], *, retry: bool = True) -> ApiResource:
         """Like `resolve`, but ask the server. What was known stays if there is no answer.
 
         Callers who wait at the same time share one look-up, which begins after they all called.

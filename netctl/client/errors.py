@@ -11,6 +11,7 @@ from netctl.base.text import printable, quoted
 
 _MESSAGE_LIMIT = 4096
 _STRICT_ERRORS = re.compile(r'((unknown|duplicate) field "[^"]*"(, )?)+')
+_WEBHOOK = "admission webhook "
 _WITHHELD = "(withheld, as it may quote Secret data)"
 
 
@@ -207,7 +208,7 @@ def error_from_status(code: int, body: bytes, *, secret: bool = False) -> ApiErr
 def _unknown_fields(message: str) -> list[str]:
     """Find the fields that strict validation, or a server-side apply, did not know."""
     _, strict, found = message.rpartition("strict decoding error: ")
-    if strict and _STRICT_ERRORS.fullmatch(found):
+    if strict and _STRICT_ERRORS.fullmatch(found) and not message.startswith(_WEBHOOK):
         return re.findall(r'unknown field "([^"]*)"', found)
     if message.startswith("failed to create typed patch object"):
         return re.findall(r"\s\.(\S+): field not declared in schema", message)
@@ -221,5 +222,5 @@ def is_bare_404(error: BaseException) -> bool:
 
 def _names_a_missing_object(status: _Status, details: _Details) -> bool:
     # The server also passes on the 404s of webhooks, kubelets and unknown paths, in these words.
-    passed_on = status.message.startswith(("admission webhook ", "the server could not find "))
+    passed_on = status.message.startswith((_WEBHOOK, "the server could not find "))
     return status.reason == "NotFound" and bool(details.name and details.kind) and not passed_on

@@ -154,3 +154,8 @@ async def test_a_secrets_harmless_errors_are_kept(control_plane, connect, namesp
 def test_an_admission_rules_words_about_a_secret_are_withheld():
     status = {"message": f'admission webhook "w" denied the request: {SECRET} is weak'}
     assert SECRET not in repr(error_from_status(403, json.dumps(status).encode(), secret=True))
+
+
+def test_a_webhooks_own_strictness_keeps_its_words():
+    message = 'admission webhook "w" denied the request: strict decoding error: unknown field "a"'
+    assert error_from_status(400, json.dumps({"message": message}).encode()).message == message
