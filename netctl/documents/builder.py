@@ -99,13 +99,16 @@ class Builder:
                 self._replace(key)
             container[key], self._lines[key] = value, self._key_line
         self._key = _NO_KEY
-        self.values_left -= 1
-        if self.values_left < 0:
-            raise Unreadable(line, TOO_MANY)
+        self._spend(1, line)
 
     def alias(self, value: Any, line: int) -> None:
         """Add a copy of an anchored value, so that an edit of one does not change the other."""
         self.add(self._copy(value, line, len(self._outer)), line)
+
+    def _spend(self, values: int, line: int) -> None:
+        self.values_left -= values
+        if self.values_left < 0:
+            raise Unreadable(line, TOO_MANY)
 
     def _copy(self, value: Any, line: int, depth: int) -> Any:
         self._alias_allowance -= 4 + (len(value) if type(value) is str else 0)
@@ -116,9 +119,7 @@ class Builder:
             return value
         if depth >= MAX_DEPTH:
             raise Unreadable(line, TOO_DEEP)
-        self.values_left -= len(value)
-        if self.values_left < 0:
-            raise Unreadable(line, TOO_MANY)
+        self._spend(len(value), line)
         copy: object
         if isinstance(value, list):
             copy = [self._copy(item, line, depth + 1) for item in value]
@@ -144,6 +145,7 @@ class Builder:
         for part in reversed(source) if type(source) is list else [source]:
             if type(part) is not dict:
                 raise Unreadable(line, "<< takes a mapping, or a list of mappings")
+            self._spend(len(part), line)  # merges within merges copy the same keys again
             self._dropped += (mapping[key] for key in part if key in mapping)
             mapping.update(part)
             self._lines.update(self.parsed.lines[id(part)] if part else ())

@@ -133,6 +133,7 @@ DENSE = {
     "flow-mappings": "a: [" + "{}," * 1000 + "]",
     "block-nulls": "-\n" * 1000,
     "documents": "---\n" * 1001,
+    "merges": "{<<: " * 20 + str(dict.fromkeys(range(100), 0)) + "}" * 20,
     "aliases": "a: &a [" + "0," * 100 + "]\nb: [" + "*a," * 10 + "]",
 }
 
