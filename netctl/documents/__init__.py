@@ -89,6 +89,9 @@ class Fault(NamedTuple):
     line: int
     cause: str
 
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}: {self.cause}"
+
 
 def read_values(data: bytes) -> list[Any]:
     """Return each document of a file's contents that is not empty, or raise `Unreadable`."""
@@ -105,8 +108,8 @@ def to_yaml(values: Iterable[Any]) -> str:
 def read_objects(paths: Iterable[str | os.PathLike[str]]) -> list[dict[str, Any]]:
     """Return every object at these paths, or raise a `ConfigError` for the first fault."""
     documents, faults = read_documents(os.fspath(path) for path in paths)
-    for fault in faults:
-        raise ConfigError(f"{fault.file}:{fault.line}: {fault.cause}")
+    if faults:
+        raise ConfigError(str(faults[0]))
     return [document.obj for document in documents]
 
 

@@ -334,4 +334,5 @@ async def test_from_a_cluster(generate, imported, control_plane, client, namespa
     assert stored.spec.names.kind == "Live"
     module = imported(await run("Node", "--fields=status.capacity"))
     assert module.NodeStatus.__annotations__ == {"capacity": dict[str, netctl.Quantity] | None}
-    assert "events.events.k8s.io" in await run("Event", status=2)
+    assert as_kind(imported(await run("events")).Event).group == ""
+    assert 'did you mean "Node"' in await run("Nod", status=2)

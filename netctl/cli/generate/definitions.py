@@ -86,8 +86,8 @@ class _Crd(Model):
 def from_files(paths: list[str], wanted: list[str], version: str | None) -> list[Definition]:
     """Read the kinds that are `wanted`, or all, from the CRDs among the files."""
     documents, faults = read_documents(paths)
-    for fault in faults:
-        raise ConfigError(f"{fault.file}:{fault.line}: {fault.cause}")
+    if faults:
+        raise ConfigError(str(faults[0]))
     specs: dict[Names, _CrdSpec] = {}
     for document in documents:
         if document.obj["kind"] == "CustomResourceDefinition":
@@ -108,6 +108,7 @@ def choose(word: str, kinds: Iterable[Names], where: str) -> Names:
     name, dot, group = word.lower().partition(".")
     kinds = [names for names in kinds if not dot or names.group == group]
     found = [n for n in kinds if name and name in (n.kind.lower(), n.plural, *n.others)]
+    found = [names for names in found if not names.group] or found  # the core group, as in kubectl
     if len(found) > 1:
         choices = ", ".join(printable(f"{names.plural}.{names.group}") for names in found)
         raise ConfigError(f"{quoted(word)} names several kinds; use one of {choices}")
