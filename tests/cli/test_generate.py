@@ -5,6 +5,7 @@
 
 import ast
 import asyncio
+import contextlib
 import json
 import os
 import random
@@ -23,7 +24,7 @@ from netctl.cli import main
 from netctl.cli.generate.source import snake_case
 from netctl.documents import read_objects
 from netctl.runtime.manifests.crds import crd_for
-from netctl.testing import eventually
+from netctl.testing import RequestFailed, eventually
 from tests.support.crds import model, resource
 
 GROUP = "generate.example.com"
@@ -317,8 +318,12 @@ def test_mistakes(generate, crds, words, cause):
 
 async def test_from_a_cluster(generate, imported, control_plane, client, namespace):
     control_plane.install_crds(crd("Live", fields(spec=ODD_SPEC)))
-    published = f"/openapi/v3/apis/{GROUP}/v1"
-    await eventually(lambda: '"Live"' in control_plane.kubectl("get", "--raw", published))
+
+    def published():
+        with contextlib.suppress(RequestFailed):
+            return "Live" in str(control_plane.request("GET", f"/openapi/v3/apis/{GROUP}/v1"))
+
+    await eventually(published, timeout=60)
     # This user has no role, and so may not read CRDs.
     flag = f"--kubeconfig={control_plane.kubeconfig_for('replica-a')}"
 

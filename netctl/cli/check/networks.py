@@ -106,7 +106,9 @@ def _check_name(metadata: Field) -> None:
 def _check_spec(document: Document, params: ParamSet, report: Report) -> ParamSetSpec | None:
     if is_managed(params):
         if params.spec.device_mode or params.spec.network_attachment:
-            report.warn(document, "spec", "podranges replaces the spec of the default set")
+            report.warn(
+                document, "spec", "podranges replaces the spec of the default GKENetworkParamSet"
+            )
         return _FILLED_IN
     finding = rules.check_spec(params.spec)
     report.add(document, finding)
