@@ -49,8 +49,8 @@ class Hook(Generic[T]):
             # While no replica answers, the hook refuses every Pod. Without these exceptions that
             # would include its own replicas, and the DNS and network Pods that they need.
             spared = sorted({"kube-system", service["namespace"]})
-            rule: Json = {"key": "kubernetes.io/metadata.name", "operator": "NotIn"}
-            selector = {"matchExpressions": [rule | {"values": spared}]}
+            not_in: Json = {"key": "kubernetes.io/metadata.name", "operator": "NotIn"}
+            selector = {"matchExpressions": [not_in | {"values": spared}]}
         rule = {
             "apiGroups": [self.kind.group],
             "apiVersions": [self.kind.version],

@@ -38,7 +38,7 @@ class Review(Generic[T]):
     def old(self) -> T | None:
         """The stored object on UPDATE, else None.
 
-        It is decoded on first use, so a hook that never looks lets a malformed object be mended.
+        It is decoded on first use, so a hook that does not read it lets a malformed one be fixed.
         """
         if self.operation != "UPDATE":
             return None

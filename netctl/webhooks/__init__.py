@@ -1,6 +1,6 @@
 """The validators that ship with netctl. They use only the library's public API.
 
-Each module has `setup(webhooks)`, the `KINDS` that it judges, and `check`, its rules, which need
+Each module has `setup(webhooks)`, the `KINDS` that it validates, and `check`, its rules, which need
 no cluster.
 """
 
@@ -29,7 +29,7 @@ def setup(manager: "Manager", names: Iterable[str]) -> None:
 
 
 async def check(obj: Json, lookup: Lookup, old: Json | None = None) -> Findings | None:
-    """Judge the creation of an object, or its change from `old`. None if no validator takes it."""
+    """Check the creation of an object, or its change from `old`. None if no validator takes it."""
     identity = obj.get("apiVersion"), obj.get("kind")
     for validator in VALIDATORS.values():
         if any(identity == (kind.api_version, kind.name) for kind in validator.KINDS):

@@ -1,4 +1,4 @@
-"""The validator of Cluster API's IPAddress: a well-formed address, from the pool that was asked."""
+"""The validator of Cluster API's IPAddress: a well-formed address, from its claim's pool."""
 
 import netctl
 from netctl import Json, quoted
@@ -37,7 +37,7 @@ class IPAddressClaim(netctl.Resource, api_version="ipam.cluster.x-k8s.io/*"):
 
 
 def setup(webhooks: Webhooks) -> None:
-    """Validate each version at a path of its own, so that no request is judged twice."""
+    """Validate each version at a path of its own, so that no request is checked twice."""
 
     async def validate(address: Json, review: Review[Json]) -> None:
         await check(address, review.old, review, review.findings)
@@ -51,7 +51,7 @@ async def check(address: Json, old: Json | None, lookup: Lookup, findings: Findi
     root = Field(address, findings)
     spec = root["spec"]
     if old is not None:
-        _check_unchanged(spec, Field(old, Findings())["spec"])
+        _check_unchanged(spec, Field(old)["spec"])
         return
     _check_addresses(spec)
     pool = _read_pool(spec["poolRef"])
@@ -91,7 +91,7 @@ def _read_pool(field: Field) -> PoolRef | None:
 
 
 def _check_unchanged(spec: Field, old: Field) -> None:
-    # However bad it is, a spec that stays as it was must not block the removal of a finalizer.
+    # An unchanged spec passes even with values of the wrong type, which reading it would report.
     if comparable(spec.value) == comparable(old.value):
         return
     now, before = _fixed(spec), _fixed(old)

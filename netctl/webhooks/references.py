@@ -1,4 +1,4 @@
-"""Following a reference from the object under review."""
+"""Look up an object that the one under review refers to."""
 
 import contextlib
 from collections.abc import Awaitable, Callable, Iterator

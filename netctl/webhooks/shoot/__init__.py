@@ -45,8 +45,9 @@ async def check(shoot: Json, old: Json | None, lookup: Lookup, findings: Finding
         await credentials.check(root, lookup)
         return
 
-    # What has the wrong type in the old object counts as absent, so that it can be mended.
-    old_spec = Field(old, Findings())["spec"]
+    # The old object has findings of its own, which are dropped. A value of the wrong type in it
+    # then reads as absent, so that an update can correct it.
+    old_spec = Field(old)["spec"]
     before = infrastructure.read(
         place, old_spec["provider"]["infrastructureConfig"].value, old=True
     )

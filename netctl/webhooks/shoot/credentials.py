@@ -7,7 +7,7 @@ import msgspec
 
 import netctl
 from netctl import Json, Key, Model, Resource, quoted
-from netctl.admission import Field, Findings, Lookup, Reason
+from netctl.admission import Field, Lookup, Reason
 from netctl.webhooks.references import find, reported_at
 
 SECRET = netctl.kind("v1", "Secret")
@@ -86,7 +86,7 @@ async def _check_binding(binding: Binding, field: Field, namespace: str, lookup:
 
 
 def _key_faults(secret: Json) -> Iterator[str]:
-    data = Field(secret, Findings())["data"]
+    data = Field(secret)["data"]
     for key, faults in (("accessKeyID", _id_faults), ("accessKeySecret", _secret_faults)):
         try:
             value = msgspec.convert(data[key].value, bytes)

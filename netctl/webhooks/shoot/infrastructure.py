@@ -138,5 +138,5 @@ def _check_ipv6_blocks(zones: list[tuple[Zone, Field]], *, existing_vpc: bool) -
 def _is_same_zone(zone: Zone, old: Zone) -> bool:
     allowed = [(old.worker, old.workers)]
     if not old.workers:
-        allowed.append(("", old.worker))  # The one way off the older spelling.
+        allowed.append(("", old.worker))  # The range may move from `worker` to `workers`.
     return zone.name == old.name and (zone.worker, zone.workers) in allowed
