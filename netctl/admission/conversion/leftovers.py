@@ -7,7 +7,9 @@ and anywhere else the edit wins.
 """
 
 import base64
+import itertools
 import zlib
+from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from typing import Any, Self
 
@@ -19,7 +21,8 @@ _ABSENT: Any = object()
 # The fields by which an edited list item is recognised, most telling first.
 _ITEM_KEYS = ("name", "key", "type")
 _LONGEST_PLAIN = 4 << 10
-_LONGEST_INFLATED = 8 << 20
+_LONGEST_INFLATED = 4 << 20
+_MOST_PARTS = 64
 _DEFLATED = "zlib:"
 
 
@@ -50,7 +53,8 @@ class Leftovers(msgspec.Struct):
     def text(self) -> str:
         """Return the annotation: JSON, which is compressed if it is long."""
         data = msgspec.json.encode(self, order="sorted")
-        if len(data) <= _LONGEST_PLAIN:
+        # What `parse` would not inflate stays plain, and so is too long for an annotation.
+        if not _LONGEST_PLAIN < len(data) <= _LONGEST_INFLATED:
             return data.decode()
         return _DEFLATED + base64.b64encode(zlib.compress(data)).decode()
 
@@ -58,24 +62,32 @@ class Leftovers(msgspec.Struct):
         """Put the original values back into an object that has returned."""
         return _merge_objects(self.returned, self.original, current)
 
-    def by_field(self) -> Iterator["Leftovers"]:
-        """Split these up by the fields of `spec`, `status` and their like."""
+    def by_field(self) -> list["Leftovers"]:
+        """Split these up by the fields of `spec`, `status` and so on, into at most 64 parts."""
+        parts: dict[int, Leftovers] = defaultdict(lambda: Leftovers({}, {}))
+        numbers = itertools.cycle(range(_MOST_PARTS))
         for top, original, returned in _pairs(self.original, self.returned):
             if isinstance(original, dict) and isinstance(returned, dict):
-                for key, *values in _pairs(original, returned):
-                    yield Leftovers(*({top: _single(key, value)} for value in values))
+                for key, was, came_back in _pairs(original, returned):
+                    part = parts[next(numbers)]
+                    part.original.setdefault(top, {}).update(_single(key, was))
+                    part.returned.setdefault(top, {}).update(_single(key, came_back))
             else:
-                yield Leftovers(_single(top, original), _single(top, returned))
+                part = parts[next(numbers)]
+                part.original |= _single(top, original)
+                part.returned |= _single(top, returned)
+        return list(parts.values())
 
 
 def differing_paths(one: Any, other: Any, path: str = "") -> Iterator[str]:
     """Yield the deepest paths at which two JSON values differ, such as `spec.ports[0].name`."""
     if isinstance(one, dict) and isinstance(other, dict):
-        for key, *values in _pairs(one, other):
-            yield from differing_paths(values[0], values[1], f"{path}.{key}" if path else key)
+        for key, left, right in _pairs(one, other):
+            yield from differing_paths(left, right, f"{path}.{key}" if path else key)
     elif isinstance(one, list) and isinstance(other, list) and len(one) == len(other):
-        for index, values in enumerate(map(list, zip(one, other, strict=True))):
-            yield from differing_paths(values[0], values[1], f"{path}[{index}]")
+        for index, (left, right) in enumerate(zip(one, other, strict=True)):
+            if left != right:
+                yield from differing_paths(left, right, f"{path}[{index}]")
     elif one != other:
         yield path
 

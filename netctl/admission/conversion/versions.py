@@ -166,8 +166,8 @@ def _convert(obj: Json, forward: Step, backward: Step, *, storing: bool) -> Json
     saved = annotations.pop(ANNOTATION + forward.target.version, "")
     if storing and saved == _TOO_LARGE:
         raise ConversionFailed(
-            f"it holds more that {forward.source.version} has no place for than an annotation can "
-            f"keep, so write it as {forward.target.api_version}"
+            f"the fields that {forward.source.version} lacks are too large to keep in an "
+            f"annotation, so write it as {forward.target.api_version}"
         )
     shown = metadata | {"annotations": annotations, "managedFields": None}
     body, left = _convert_body(body_of(obj), shown, forward, backward, Leftovers.parse(saved))
@@ -177,8 +177,8 @@ def _convert(obj: Json, forward: Step, backward: Step, *, storing: bool) -> Json
         if sum(len(f"{k}{v}".encode()) for k, v in annotations.items()) > _ANNOTATION_BYTES:
             if storing:
                 raise ConversionFailed(
-                    f"it holds more that {forward.target.version} has no place for than an "
-                    "annotation can keep"
+                    f"the fields that {forward.target.version} lacks are too large to keep in an "
+                    "annotation"
                 )
             # Reads go on working. A write of this copy is refused above, so nothing is lost.
             annotations[key] = _TOO_LARGE
