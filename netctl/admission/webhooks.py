@@ -4,7 +4,8 @@ import contextlib
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar, Unpack
 
-from netctl.admission.conversion.versions import Step, Version, VersionedKind, model_kind
+from netctl.admission.conversion.steps import Step
+from netctl.admission.conversion.versions import Version, VersionedKind, model_kind
 from netctl.admission.hook import Handler, Hook, Verb
 from netctl.admission.reads import Reads
 from netctl.admission.registration import Registration

@@ -9,7 +9,9 @@ import msgspec
 from hypothesis import strategies as st
 
 from netctl.admission.conversion.leftovers import differing_paths
-from netctl.admission.conversion.versions import Step, VersionedKind, body_of, dump_body
+from netctl.admission.conversion.partial import completed
+from netctl.admission.conversion.steps import Step, body_of, dump_body
+from netctl.admission.conversion.versions import VersionedKind
 from netctl.admission.webhooks import Webhooks
 from netctl.api.codec import DecodeError, Json
 from netctl.base.errors import ConfigError
@@ -76,7 +78,7 @@ class _Trip(msgspec.Struct):
         @hypothesis.given(_values(schema | {"properties": body_of(schema["properties"])}))
         def round_trip(body: Json) -> None:
             try:
-                obj = self.there.read(body, _METADATA)
+                obj = self.there.read(completed(body, schema, 0), _METADATA)
             except DecodeError:
                 hypothesis.reject()
             hypothesis.assume(where is None or where(obj))
@@ -99,7 +101,7 @@ class _Trip(msgspec.Struct):
                 )
         obj = {"apiVersion": source.api_version, "kind": source.name, "metadata": _METADATA} | body
         returned = self.kind.convert(self.kind.convert(obj, target.api_version), source.api_version)
-        if lost := list(differing_paths(obj, returned)):
+        if lost := list(differing_paths(body, dump_body(self.there.read(returned, _METADATA)))):
             raise AssertionError(f"{title} and back changes {', '.join(lost)}")
 
     def _is_lossy(self, path: str) -> bool:

@@ -71,6 +71,24 @@ async def test_an_applier_can_move_to_the_new_version(run_manager, client, names
     assert "annotations" not in stored["metadata"]
 
 
+async def test_appliers_of_different_versions_keep_and_drop_their_own(
+    run_manager, client, namespace
+):
+    await run_manager(declare()[0])
+
+    async def apply(version, **spec):
+        writer = client.view(field_manager=version)
+        await writer.apply(resource(version, "Proxy", "a", namespace, spec=spec))
+        return (await client.get(netctl.kind(V1, "Proxy"), "a", namespace))["spec"]
+
+    await apply(V1, hosts=["one", "two"])
+    await apply(BETA, copies=5, ports=[{"name": "web"}])
+    spec = await apply(BETA, ports=[{"name": "web"}])
+    assert (spec["hosts"], spec["replicas"]) == (["one", "two"], 1)
+    assert [port["name"] for port in spec["ports"]] == ["web"]
+    assert await apply(BETA, copies=2) == {"hosts": ["one", "two"], "replicas": 2}
+
+
 async def test_an_upgrade_from_one_version_to_the_next(
     control_plane, run_manager, client, namespace, capsys
 ):

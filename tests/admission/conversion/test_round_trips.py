@@ -5,7 +5,7 @@ import random
 import pytest
 
 import netctl
-from netctl.admission.conversion.versions import ANNOTATION, ConversionFailed
+from netctl.admission.conversion.steps import ANNOTATION, ConversionFailed
 from netctl.testing import check_round_trips
 from tests.support.admission import edited, resource
 from tests.support.versions import GROUP, Spec, declare
@@ -85,11 +85,18 @@ def test_a_large_field_is_compressed_and_one_past_the_limit_refuses_writes():
         KIND.convert(old, V1)
 
 
-def test_an_incomplete_object_stays_incomplete_and_whole():
+def test_what_is_missing_stays_missing_and_the_rest_is_converted():
     old = resource(BETA, "Proxy", "a", spec={"copies": 2})
     stored = KIND.convert(old, V1)
-    assert "spec" not in stored
+    assert stored == resource(V1, "Proxy", "a", spec={"replicas": 2})
     assert KIND.convert(stored, BETA) == old
+
+
+def test_an_object_that_does_not_fit_comes_back_whole():
+    old = resource(BETA, "Proxy", "a", spec={"host": 3, "copies": 2})
+    stored = KIND.convert(old, V1)
+    assert "spec" not in stored
+    assert KIND.convert(stored, BETA)["spec"] == old["spec"]
 
 
 class Zones(netctl.Resource, api_version=f"{GROUP}/v2", crd=True):
@@ -114,6 +121,13 @@ def test_a_kept_value_never_overrules_an_edit():
     old = kind.convert(resource(f"{GROUP}/v2", "Zones", "a", zones=["a", "b"], note="n"), V1)
     stored = kind.convert(old | {"zone": ""}, f"{GROUP}/v2")
     assert (stored.get("zones", []), stored["note"]) == ([], "n")
+
+
+def test_a_function_need_not_take_a_stand_in_if_there_is_nothing_to_convert(monkeypatch):
+    monkeypatch.setattr("netctl.admission.conversion.partial._STRINGS", {"": ["boom"] * 2})
+    assert "spec" not in KIND.convert(resource(BETA, "Proxy", "a"), V1)
+    with pytest.raises(KeyError):
+        KIND.convert(resource(BETA, "Proxy", "a", spec={"copies": 2}), V1)
 
 
 def test_the_check_passes_sound_functions():
