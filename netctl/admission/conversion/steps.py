@@ -168,7 +168,7 @@ def _restore(
 
 @functools.cache
 def _schema(kind: ModelKind) -> Json:
-    from netctl.runtime.manifests.crds import schema_for
+    from netctl.runtime.manifests.crds.schema import schema_for
 
     schema = schema_for(kind.model, describe_builtin=False)
     parts = body_of(schema["properties"])
