@@ -10,12 +10,12 @@ from msgspec.structs import force_setattr
 from netctl.api import builtin
 from netctl.api.codec import TOO_DEEP, DecodeError, Json, dump, fields_of, load, without_none
 from netctl.api.codec.dumping import members_of
-from netctl.api.codec.hints import package_fields
+from netctl.api.codec.hints import is_struct, models_in, package_fields, parts_of
 from netctl.api.codec.loading import load_custom
-from netctl.api.codec.projection import checker, holds_binary, projection
+from netctl.api.codec.projection import checker, projection
 from netctl.api.crd import Crd
 from netctl.api.model import Identity, Model, ObjectMeta, Resource
-from netctl.api.tracking import notes_of, set_notes, set_read_from, start_notes
+from netctl.api.tracking import notes_of, set_notes, set_read_from, start_notes, track_items
 from netctl.base.errors import ConfigError
 
 T = TypeVar("T")
@@ -100,9 +100,9 @@ class Kind(abc.ABC, Generic[T]):
     def read(self, raw: bytes | msgspec.Raw) -> tuple[ObjectMeta, T | None]:
         """Check that `raw` decodes. Return its metadata, and the object if that took building."""
 
-    def pack(self, obj: T | None, raw: bytes | msgspec.Raw | None) -> bytes:
+    def pack(self, obj: T | None, raw: bytes | msgspec.Raw) -> bytes:
         """Give the bytes that a cache keeps of what `read` was given and returned."""
-        return Trimmed(_encode(dump(obj))) if raw is None else bytes(raw)
+        return bytes(raw)
 
     def unpack(self, data: bytes, resource_version: str) -> T:
         """Build a new object, which shares nothing with any other, from `pack`'s bytes."""
@@ -124,6 +124,14 @@ class ModelKind(Kind[Any]):
         self.metadata_only = model.__struct_fields__ == ("metadata",)
         self._decode = msgspec.json.Decoder(model, dec_hook=load_custom).decode
         self._project = msgspec.json.Decoder(projection(model)).decode
+        held = models_in(model)
+        #: Whether every part of an object keeps notes, as a `kubernetes` model in it would not.
+        self.tracked = all(issubclass(part, Model) for part in held)
+        for part in held - {ObjectMeta}:  # owner references are whole, and read on a hot path
+            for info in fields_of(part) if issubclass(part, Model) else ():
+                bare = without_none(info.type)
+                if not is_struct(bare) and any(map(is_struct, parts_of(bare))):
+                    track_items(part, info.name)
 
     def decode(self, raw: bytes | msgspec.Raw) -> Resource:
         try:
@@ -151,11 +159,7 @@ class ModelKind(Kind[Any]):
         obj = self.decode(raw)
         return obj.metadata, obj
 
-    def pack(self, obj: Any, raw: bytes | msgspec.Raw | None) -> bytes:
-        if raw is None:
-            body = dump(obj, defaults=True)
-            body["metadata"].pop("resourceVersion", None)
-            return Trimmed(_encode(body))
+    def pack(self, obj: Any, raw: bytes | msgspec.Raw) -> bytes:
         return self.read_from(obj) or bytes(raw)
 
     def read_from(self, obj: Resource) -> bytes | None:
@@ -251,7 +255,7 @@ class _PackageKind(Kind[Any]):
     def __init__(self, model: Any, identity: Identity) -> None:
         super().__init__(identity)
         self._model = model
-        self._binary = holds_binary(model)
+        self._binary = any(f.binary for held in models_in(model) for f in package_fields(held))
 
     @functools.cached_property
     def _check(self) -> "msgspec.json.Decoder[Any]":

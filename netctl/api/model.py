@@ -9,9 +9,7 @@ import msgspec
 from msgspec import field
 from msgspec.structs import force_setattr
 
-from netctl.api.crd import Column as Column
-from netctl.api.crd import Crd as Crd
-from netctl.api.crd import rule as rule
+from netctl.api.crd import Crd
 from netctl.api.tracking import GIVEN, Tracked, set_notes, set_read_from, start_notes, tick
 
 

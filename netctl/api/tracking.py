@@ -72,7 +72,7 @@ def track_items(model: type, name: str) -> None:
     Nothing can reorder or remove an item before that, so the note says where each one was read.
     """
     slot = getattr(model, name)
-    if isinstance(slot, property) or not issubclass(model, Tracked):
+    if isinstance(slot, property):
         return
 
     def get(part: object) -> Any:

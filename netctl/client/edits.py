@@ -138,7 +138,7 @@ class Edits(Reads):
             gone = NotFound(404, "NotFound", f"{name} was deleted, and another has taken its name")
             gone.plural, gone.name = target.resource.plural, target.meta.name
             raise gone
-        edit = Edit(target.kind.decode(raw))
+        edit = Edit(target.kind.decode(raw), fresh=True)
         with one_transition():
             if inspect.isawaitable(outcome := change(edit.obj)):
                 await outcome

@@ -5,7 +5,7 @@ from kubernetes.client.models import V1ServiceStatus
 
 from netctl import Status, set_condition
 from netctl.api.codec import dump, load
-from netctl.api.conditions import observed_generation
+from netctl.api.conditions import observed_generation, one_transition
 
 LONG_AGO = "2020-01-01T00:00:00Z"
 READY = {
@@ -60,3 +60,22 @@ def test_an_empty_message_that_the_server_left_out_is_no_change():
     for status in load(stored, Status), dump(stored):
         set_condition(status, "Ready", True, reason="Up")
         assert dump(status) == stored
+
+
+def test_a_condition_that_ends_a_block_as_it_began_keeps_its_time(status):
+    with one_transition():
+        set_condition(status, "Ready", False, reason="Checking", message="wait")
+        set_condition(status, "Ready", True, reason="Up")
+    assert dump(status)["conditions"] == [READY, OTHER]
+
+
+def test_a_message_is_cut_by_bytes_and_between_characters(status):
+    set_condition(status, "Ready", True, reason="Up", message="x" + "é" * 40_000)
+    assert dump(status)["conditions"][0]["message"] == "x" + "é" * 16_383
+
+
+def test_a_condition_that_the_caller_holds_stays_as_it_was():
+    status = load({"conditions": [READY]}, Status)
+    old = status.condition("Ready")
+    status.set_condition("Ready", False, reason="Down")
+    assert (old.status, status.condition("Ready").status) == ("True", "False")

@@ -1,4 +1,7 @@
 import enum
+import re
+from datetime import timedelta
+from pathlib import Path
 from typing import Annotated, Literal
 
 import pytest
@@ -7,10 +10,11 @@ from hypothesis import strategies as st
 from kubernetes.client import models
 from msgspec.json import encode
 
-from netctl import ConfigError, DecodeError, Meta, Model, Resource, kind, meta
+from netctl import ConfigError, DecodeError, Meta, Model, Quantity, Resource, kind, meta
 from netctl.api import builtin
-from netctl.api.codec import dump
+from netctl.api.codec import dump, load
 from netctl.api.kinds import as_kind
+from netctl.api.patch.edit import Edit
 from netctl.api.versions import at_least
 
 
@@ -129,3 +133,120 @@ def test_versions_are_ordered_as_integers_of_any_size(one, other, zeros):
 )
 def test_other_versions(version, wanted, expected):
     assert at_least(version, wanted) is expected
+
+
+def test_every_model_of_the_package_has_the_kind_that_its_api_serves():
+    """The package's API classes are read as text, since importing them all takes a long time."""
+    served = set()
+    for path in Path(models.__file__).parent.with_name("api").glob("*_api.py"):
+        served |= set(re.findall(r"resource_path='/apis?/([^']*)'", path.read_text()))
+    files = Path(models.__file__).parent.glob("*.py")
+    texts = [text for text in map(Path.read_text, files) if '"metadata": "V1ObjectMeta"' in text]
+    whole = [re.search(r"^class (\w+)", t, re.M)[1] for t in texts if '"api_version": "str"' in t]
+    subresources = {"V1Eviction", "V1Scale", "AuthenticationV1TokenRequest"}
+    for name in {name for name in whole if "Discovery" not in name} - subresources:
+        found = kind(*builtin.identify(name))
+        scope = "namespaces/{namespace}/" if found.namespaced else ""
+        assert f"{found.api_version}/{scope}{found.plural}" in served, name
+        assert (
+            found.namespaced
+            or f"{found.api_version}/namespaces/{{namespace}}/{found.plural}" not in served
+        )
+    assert len(whole) > 90
+    assert all(map(builtin.identify, subresources))
+
+
+@pytest.mark.parametrize(
+    ("model", "value"),
+    [
+        pytest.param(models.V1Node, {"status": {"images": [{"sizeBytes": "1"}]}}, id="deep"),
+        pytest.param(models.V1Node, {"spec": {"taints": [{"timeAdded": "soon"}]}}, id="time"),
+        pytest.param(models.V1Secret, {"data": {"a": []}}, id="binary"),
+        pytest.param(Thing, {"spec": []}, id="own-shape"),
+    ],
+)
+def test_a_misfit_is_noticed_at_its_event(model, value):
+    with pytest.raises(DecodeError):
+        as_kind(model).read(encode(value))
+
+
+def test_a_kubernetes_model_reads_what_it_calls_required_as_none():
+    raw = encode({"metadata": {"name": "a"}, "eventTime": None, "reason": "Pulled"})
+    events = as_kind(models.EventsV1Event)
+    event = events.decode(raw)
+    assert (event.event_time, event.reason, event.kind) == (None, "Pulled", "Event")
+    assert events.read(raw)[0].name == meta(event).name == "a"
+
+
+@pytest.mark.parametrize(
+    ("model", "json", "path"),
+    [
+        (models.V1Secret, {"data": {"a": "YQ=="}}, lambda obj: obj.data["a"]),
+        (
+            models.V1CertificateSigningRequest,
+            {"spec": {"request": "YQ==", "signerName": "a"}},
+            lambda obj: obj.spec.request,
+        ),
+    ],
+)
+def test_binary_data_of_a_kubernetes_model_is_base64_text_both_ways(model, json, path):
+    obj = as_kind(model).decode(encode(json))
+    assert path(obj) == "YQ=="
+    assert dump(obj).items() >= json.items()
+
+
+def test_bytes_in_a_kubernetes_model_are_refused_without_being_shown():
+    with pytest.raises(ConfigError, match=r"V1Secret\.data .* string_data") as caught:
+        dump(models.V1Secret(data={"word": b"s3cret"}))
+    assert "s3cret" not in str(caught.value)
+
+
+class Mixed(Resource, api_version="example.com/v1"):
+    size: Quantity = Quantity("1Gi")
+    every: list[timedelta] = []
+    vlans: set[int] = set()
+    by_number: dict[int, bytes] = {}
+    resources: models.V1ResourceRequirements | None = None
+
+
+def test_a_model_holds_more_than_json_and_an_edit_keeps_its_spelling():
+    resources = {"limits": {"cpu": 1}, "fromTheFuture": 1}
+    raw = encode(
+        {
+            "size": "1024Mi",
+            "every": ["90m", "PT1S"],
+            "byNumber": {"1": "YQ=="},
+            "resources": resources,
+        }
+    )
+    mixed = as_kind(Mixed).decode(raw)
+    assert (mixed.size, mixed.by_number) == (Quantity("1Gi"), {1: b"a"})
+    assert mixed.resources.limits == {"cpu": "1"}
+    edit = Edit(mixed)
+    mixed.every.append(timedelta(seconds=1.5))
+    mixed.vlans |= {16, 8}
+    mixed.resources.limits["memory"] = Quantity("1.5Gi")
+    assert edit.patch() == {
+        "every": ["90m", "PT1S", "1.5s"],
+        "vlans": [8, 16],
+        "resources": {"limits": {"memory": "1536Mi"}},
+    }
+
+
+@given(st.timedeltas())
+def test_a_duration_is_read_as_it_was_written(length):
+    assert load(dump(length), timedelta) == length
+
+
+@pytest.mark.parametrize(
+    ("text", "seconds"),
+    [("0", 0), ("1h30m", 5400), ("-.5s", -0.5), ("+1.ms", 0.001), ("2\u00b5s", 2e-6)],
+)
+def test_durations_are_read_as_go_reads_them(text, seconds):
+    assert load(text, timedelta).total_seconds() == seconds
+
+
+@pytest.mark.parametrize("text", ["", "1", "1d", "1h 2m", "1h-2m", "9" * 30 + "h"])
+def test_what_is_no_duration_is_a_misfit(text):
+    with pytest.raises(DecodeError):
+        load(text, timedelta)

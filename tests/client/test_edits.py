@@ -3,8 +3,21 @@
 import json
 
 import pytest
+from kubernetes.client import V1Pod
 
-from netctl import Client, ConfigError, Conflict, Ref, kind, load_config
+from netctl import (
+    ApiError,
+    Client,
+    ConfigError,
+    Conflict,
+    Invalid,
+    NotFound,
+    Ref,
+    kind,
+    load_config,
+    set_condition,
+)
+from netctl.api.kinds import kind_of
 from netctl.base.clock import Clock
 from tests.support.informers import gizmos, relayed  # noqa: F401 - fixtures
 from tests.support.kinds import ConfigMap, Gizmo, Part, config_map, gizmo
@@ -129,3 +142,69 @@ async def test_modify_reads_afresh_five_times(control_plane, namespace, rivals):
             assert (await modify).data == {"n": "4", "ours": "yes"}
     assert seen == list("01234")
     assert [0.010 <= wait <= 0.011 for wait in waits] == [True] * 4
+
+
+@pytest.mark.parametrize("form", [Gizmo, WHOLE], ids=["own", "dict"])
+async def test_a_status_with_conditions_costs_one_request(relayed, relay, obj, namespace, form):  # noqa: F811
+    obj = await relayed.get(form, "a", namespace)
+    before = len(relay.requests)
+    for message in "first", "<&\u2028>", "<&\u2028>", "last":
+        async with relayed.edit(obj, status=True):
+            set_condition(kind_of(obj).status_of(obj), "Ready", True, reason="Up", message=message)
+    assert [request.method for request in relay.requests[before:]] == ["PATCH"] * 3
+
+
+async def test_a_kubernetes_models_conditions_cost_one_request(relayed, relay, namespace):  # noqa: F811
+    spec = {"containers": [{"name": "a", "image": "a"}]}
+    pod = await relayed.create(V1Pod(metadata={"name": "a", "namespace": namespace}, spec=spec))
+    before = len(relay.requests)
+    for ready in True, False:  # the server adds `lastProbeTime: null` to each
+        async with relayed.edit(pod, status=True):
+            set_condition(pod.status, "example.com/ready", ready, reason="Checked")
+    assert [request.method for request in relay.requests[before:]] == ["PATCH"] * 2
+
+
+async def test_a_misspelt_field_inside_a_list_is_named(client, namespace):
+    spec = {"clusterIP": "None", "ports": [{"port": 80}]}
+    head = {
+        "apiVersion": "v1",
+        "kind": "Service",
+        "metadata": {"name": "a", "namespace": namespace},
+    }
+    service = await client.create(head | {"spec": spec})
+    with pytest.raises(Invalid, match="target_port"):
+        async with client.edit(service):
+            service["spec"]["ports"][0]["target_port"] = 81
+    assert "target_port" not in service["spec"]["ports"][0]
+
+
+async def test_modify_awaits_its_change(client, obj):
+    async def change(fresh):
+        fresh.spec.size = 7
+
+    assert (await client.modify(obj, change)).spec.size == 7
+
+
+async def test_modify_spares_a_namesake(client, obj, namespace):
+    await client.delete(obj)
+    await client.create(gizmo(namespace, "a", size=1))
+    with pytest.raises(NotFound, match="another has taken its name"):
+        await client.modify(obj, lambda fresh: setattr(fresh.spec, "size", 2))
+    assert (await client.get(Gizmo, "a", namespace)).spec.size == 1
+
+
+async def test_only_the_servers_word_ends_the_removal_of_a_finalizer(relayed, relay, namespace):  # noqa: F811
+    found = await relayed.create(config_map(namespace, "a", finalizers=["example.com/a"]))
+    with relay.fail(404), pytest.raises(ApiError, match="404"):
+        await relayed.remove_finalizer(found, "example.com/a")
+    await relayed.patch(found, {"metadata": {"finalizers": None}})
+    await relayed.delete(found)
+    await relayed.remove_finalizer(found, "example.com/a")
+
+
+async def test_an_edit_after_a_dry_run_is_not_misled_by_it(client, obj, namespace):
+    async with client.dry_run().edit(obj):
+        del obj.spec.parts[0]
+    with pytest.raises(ConfigError, match="would lose data"):
+        async with client.edit(obj):
+            rename(obj.spec)

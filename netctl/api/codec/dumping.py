@@ -1,13 +1,22 @@
 """From models to JSON values."""
 
 import functools
+from collections.abc import Callable, Sized
 from datetime import UTC, datetime, timedelta
-from typing import Any, NamedTuple
+from typing import Any, cast
 
 import msgspec
+from msgspec.structs import astuple
 
 from netctl.api.codec.durations import format_duration
-from netctl.api.codec.hints import Json, fields_of, is_package_model, package_fields
+from netctl.api.codec.hints import (
+    Json,
+    fields_of,
+    is_package_model,
+    is_struct,
+    models_in,
+    package_fields,
+)
 from netctl.api.model import ObjectMeta
 from netctl.api.quantity import Quantity
 from netctl.api.tracking import notes_of
@@ -18,12 +27,8 @@ SCALARS = frozenset({str, int, bool, float, type(None)})
 
 # Kubernetes' MicroTime fields. The server refuses them without exactly six decimals.
 _MICRO_TIMES = {"acquireTime", "renewTime", "pingTime", "eventTime", "lastObservedTime"}
-
-
-class _Field(NamedTuple):
-    name: str
-    wire_name: str
-    default: Any
+_SEQUENCES = (list, tuple)
+_all_text = frozenset({str}).issuperset
 
 
 def dump(value: Any, *, defaults: bool = False) -> Any:
@@ -32,18 +37,27 @@ def dump(value: Any, *, defaults: bool = False) -> Any:
     None is left out. So is a default of 0, False or an empty value that nobody gave or assigned,
     since the server's own default may differ. With `defaults`, 0 and False are always included.
     """
-    if type(value) in SCALARS:
+    return _dump(value, defaults)
+
+
+def _dump(value: Any, defaults: bool) -> Any:
+    form: Any = type(value)
+    if form in SCALARS:
         return value
-    if isinstance(value, list | tuple):
-        return [dump(item, defaults=defaults) for item in value]
-    if (members := members_of(value)) is None:
-        return dump_leaf(value)
-    omitted = only_defaulted(value, defaults=defaults) if isinstance(value, msgspec.Struct) else ()
-    return {
-        key: item if type(item) in SCALARS else dump(item, defaults=defaults)
-        for key, item in members.items()
-        if key not in omitted
-    }
+    if form is not dict and _dumps_itself(form):
+        return value.model_dump(
+            mode="json", by_alias=True, exclude_none=True, warnings=False, fallback=dump
+        )
+    if (read := _reader(form)) is not None:
+        members = read(value)
+        dumped = {k: v if type(v) in SCALARS else _dump(v, defaults) for k, v in members.items()}
+        if form is not dict and isinstance(form, msgspec.StructMeta):
+            for key in only_defaulted(value, defaults=defaults):
+                del dumped[key]
+        return dumped
+    if isinstance(value, _SEQUENCES):
+        return [item if type(item) in SCALARS else _dump(item, defaults) for item in value]
+    return dump_leaf(value)
 
 
 def dump_leaf(value: Any) -> Any:
@@ -52,7 +66,7 @@ def dump_leaf(value: Any) -> Any:
         return str(value)
     if isinstance(value, timedelta):
         return format_duration(value)
-    if isinstance(value, set | frozenset):
+    if isinstance(value, (set, frozenset)):
         # Equal sets can iterate in different orders, which would look like a change.
         return sorted(map(dump, value), key=lambda v: (type(v).__name__, _sortable(v)))
     return msgspec.to_builtins(value)
@@ -63,46 +77,27 @@ def members_of(value: Any) -> Json | None:
 
     A model's None fields are left out. The result must not be changed.
     """
-    if isinstance(value, dict):
-        members = value if _all_text(map(type, value)) else _with_text_keys(value)
-    elif isinstance(value, msgspec.Struct):
-        members = {
-            wire_name: item
-            for name, wire_name, _ in _layout(type(value))
-            if (item := getattr(value, name)) is not None and item is not msgspec.UNSET
-        }
-        if tag_field := (config := value.__struct_config__).tag_field:
-            members[tag_field] = config.tag
-    elif layout := _package_layout(type(value)):  # type: ignore[arg-type]
-        members = _package_members(value, *layout)
-    else:
-        return None
-    if not _MICRO_TIMES.isdisjoint(members):
-        members = members | {k: _micro_time(members[k]) for k in _MICRO_TIMES & members.keys()}
-    return members
+    read = _reader(value.__class__)
+    return None if read is None else read(value)
 
 
 def only_defaulted(part: msgspec.Struct, *, defaults: bool = False) -> set[str]:
     """Return the wire names of the fields that `dump` leaves out although they are not None."""
+    model: Any = type(part)
     notes = notes_of(part)
     # To the server, empty metadata is the same as none.
-    assigned = notes.assigned if notes and not isinstance(part, ObjectMeta) else ()
+    assigned = notes.assigned if notes and model is not ObjectMeta else ()
     # A part that was read does not know whether its 0 was stored or filled in, so that is sent.
-    built = bool(notes and notes.built and not defaults)
-    implied = bool(notes and notes.implied and not defaults)
-    found = set()
-    for name, wire_name, default in _layout(type(part)):
-        if default is None or default is msgspec.NODEFAULT or name in assigned:
-            continue
-        value = getattr(part, name)
-        if implied and isinstance(value, msgspec.Struct):
-            if not dump(value):
-                found.add(wire_name)
-        elif (implied or (not default and (built or hasattr(default, "__len__")))) and (
-            value == default
-        ):
-            found.add(wire_name)
-    return found
+    built = notes and notes.built and not defaults
+    implied = notes and notes.implied and not defaults
+    return {
+        wire_name
+        for name, wire_name, default in _defaults(model, bool(built), bool(implied))
+        if name not in assigned
+        and (value := getattr(part, name)) == default
+        # A default that is itself a model may have had a field assigned.
+        and not (implied and isinstance(value, msgspec.Struct) and dump(value))
+    }
 
 
 def assigned_since(part: object, since: int) -> set[str]:
@@ -110,15 +105,87 @@ def assigned_since(part: object, since: int) -> set[str]:
     notes = notes_of(part)
     if notes is None or not notes.assigned or isinstance(part, ObjectMeta):
         return set()
-    layout = _layout(type(part))  # type: ignore[arg-type]
-    return {wire_name for name, wire_name, _ in layout if notes.assigned.get(name, -1) >= since}
+    fields = fields_of(cast(Any, type(part)))
+    return {f.encode_name for f in fields if notes.assigned.get(f.name, -1) >= since}
 
 
-_all_text = frozenset({str}).issuperset
+@functools.cache
+def _defaults(model: Any, zeros: bool, all_of_them: bool) -> list[tuple[str, str, Any]]:
+    """Return the fields whose default is empty, or also zero, or anything but None."""
+    found = []
+    for info in fields_of(model):
+        factory = info.default_factory
+        default = info.default if factory is msgspec.NODEFAULT else factory()
+        if not (default is None or default is msgspec.UNSET or default is msgspec.NODEFAULT) and (
+            all_of_them or (not default and (zeros or isinstance(default, Sized)))
+        ):
+            found.append((info.name, info.encode_name, default))
+    return found
 
 
-def _with_text_keys(mapping: dict[Any, Any]) -> Json:
-    return {str(dump(key)): item for key, item in mapping.items()}
+@functools.cache
+def _dumps_itself(form: Any) -> bool:
+    """Say whether pydantic, which is faster, is sure to dump a `kubernetes` model rightly."""
+    return is_package_model(form) and not any(
+        field.binary or field.wire_name in _MICRO_TIMES
+        for model in models_in(form)
+        for field in package_fields(model)
+    )
+
+
+@functools.cache
+def _reader(form: Any) -> Callable[[Any], Json] | None:
+    """Make `members_of` for one type, with all that depends only on the type decided."""
+    if issubclass(form, dict):
+        return _dict_members
+    if is_struct(form):
+        read, wire_names = _struct_reader(form), form.__struct_encode_fields__
+    elif is_package_model(form):
+        read, wire_names = _package_reader(form), [f.wire_name for f in package_fields(form)]
+    else:
+        return None
+    return read if _MICRO_TIMES.isdisjoint(wire_names) else lambda part: _dict_members(read(part))
+
+
+def _dict_members(members: dict[Any, Any]) -> Json:
+    if not _all_text(map(type, members)):
+        members = {str(dump(key)): item for key, item in members.items()}
+    if not _MICRO_TIMES.isdisjoint(members):
+        members = members | {k: _micro_time(members[k]) for k in _MICRO_TIMES & members.keys()}
+    return members
+
+
+def _struct_reader(model: Any) -> Callable[[Any], Json]:
+    names, config, unset = model.__struct_encode_fields__, model.__struct_config__, msgspec.UNSET
+
+    def read(part: Any) -> Json:
+        fields = zip(names, astuple(part))  # noqa: B905 - a keyword would double the cost
+        members = {key: item for key, item in fields if item is not None and item is not unset}
+        return members | {config.tag_field: config.tag} if config.tag_field else members
+
+    return read
+
+
+def _package_reader(model: Any) -> Callable[[Any], Json]:
+    wire_names = {field.name: field.wire_name for field in package_fields(model)}
+    binary = [field.name for field in package_fields(model) if field.binary]
+
+    def read(part: Any) -> Json:
+        values = part.__dict__
+        for name in binary:
+            _refuse_bytes(model, name, values[name])
+        return {wire_names[name]: item for name, item in values.items() if item is not None}
+
+    return read
+
+
+def _refuse_bytes(model: Any, name: str, value: Any) -> None:
+    if any(isinstance(v, bytes) for v in (value.values() if type(value) is dict else [value])):
+        raise ConfigError(
+            f"{model.__name__}.{name} holds base64 text, and bytes could be meant as plain or as "
+            "already encoded: give base64.b64encode(plain).decode()"
+            + (", or put text in string_data" if "string_data" in model.model_fields else "")
+        )
 
 
 def _sortable(value: Any) -> Any:
@@ -129,36 +196,3 @@ def _micro_time(value: Any) -> Any:
     if not (isinstance(value, datetime) and value.tzinfo):
         return value
     return value.astimezone(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
-
-
-def _package_members(model: Any, wire_names: dict[str, str], binary: list[str]) -> Json:
-    values = vars(model)
-    for name in binary:
-        value = values.get(name)
-        if any(isinstance(v, bytes) for v in (value.values() if type(value) is dict else [value])):
-            raise ConfigError(
-                f"{type(model).__name__}.{name} holds base64 text, and bytes could be meant as "
-                "plain or as already encoded: give base64.b64encode(plain).decode()"
-                + (", or put text in string_data" if "string_data" in values else "")
-            )
-    return {wire_names[name]: item for name, item in values.items() if item is not None}
-
-
-@functools.cache
-def _layout(model: type[msgspec.Struct]) -> list[_Field]:
-    return [
-        _Field(
-            info.name,
-            info.encode_name,
-            info.default if info.default_factory is msgspec.NODEFAULT else info.default_factory(),
-        )
-        for info in fields_of(model)
-    ]
-
-
-@functools.cache
-def _package_layout(model: type) -> tuple[dict[str, str], list[str]] | None:
-    if not is_package_model(model):
-        return None
-    fields = package_fields(model)
-    return {f.name: f.wire_name for f in fields}, [f.name for f in fields if f.binary]

@@ -64,15 +64,28 @@ def package_fields(model: Any) -> tuple[PackageField, ...]:
             info.serialization_alias or name,
             _simplify(info.annotation),
             info.is_required(),
-            mentions(info.annotation, bytes),
+            bytes in parts_of(info.annotation),
         )
         for name, info in model.model_fields.items()
     )
 
 
-def mentions(hint: Any, wanted: type) -> bool:
-    """Say whether a type is `wanted`, or is a union or container of it."""
-    return hint is wanted or any(mentions(arg, wanted) for arg in get_args(hint))
+def parts_of(hint: Any) -> list[Any]:
+    """Return a type and all that its unions and containers hold."""
+    return [hint, *(part for arg in get_args(hint) for part in parts_of(arg))]
+
+
+def models_in(model: Any) -> set[Any]:
+    """Return a model of either sort, and every model that it holds at any depth."""
+    found, waiting = {model}, [model]
+    while waiting:
+        outer = waiting.pop()
+        fields: Any = fields_of(outer) if is_struct(outer) else package_fields(outer)
+        for part in (part for field in fields for part in parts_of(field.type)):
+            if (is_struct(part) or is_package_model(part)) and part not in found:
+                found.add(part)
+                waiting.append(part)
+    return found
 
 
 def _simplify(hint: Any) -> Any:

@@ -14,7 +14,6 @@ from netctl.api.codec.hints import (
     fields_of,
     is_package_model,
     is_struct,
-    mentions,
     package_fields,
     without_none,
 )
@@ -147,8 +146,6 @@ def _load_package_model(value: Json, model: Any, path: str) -> Any:
 
 def _numbers_as_text(value: Any, hint: Any) -> Any:
     """Read `cpu: 1` as "1": a custom resource keeps a quantity as it was written."""
-    if not mentions(hint, str) or mentions(hint, int):
-        return value
     if isinstance(value, dict) and without_none(hint) == dict[str, str]:
         return {key: _numbers_as_text(item, str) for key, item in value.items()}
-    return str(value) if type(value) is int else value
+    return str(value) if type(value) is int and without_none(hint) is str else value

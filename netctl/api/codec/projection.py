@@ -13,7 +13,6 @@ from netctl.api.codec.hints import (
     without_none,
 )
 from netctl.api.model import ObjectMeta
-from netctl.api.tracking import track_items
 
 
 def projection(model: type[msgspec.Struct], outer: tuple[type, ...] = ()) -> Any:
@@ -27,8 +26,6 @@ def projection(model: type[msgspec.Struct], outer: tuple[type, ...] = ()) -> Any
         kept = _project(info.type, (*outer, model))
         if model is ObjectMeta:
             kept = str if info.name == "resource_version" else msgspec.Raw
-        elif kept is not msgspec.Raw and not is_struct(without_none(info.type)):
-            track_items(model, info.name)
         fields.append((info.name, kept, msgspec.field(default=None, name=info.encode_name)))
     return msgspec.defstruct(model.__name__, fields, omit_defaults=True, gc=False)
 
@@ -77,15 +74,3 @@ def _or_null(hint: Any, outer: tuple[type, ...]) -> Any:
     bare = without_none(hint)
     checked = bare if is_union(bare) else _checker(bare, outer)
     return checked and checked | None
-
-
-def holds_binary(model: Any) -> bool:
-    """Say whether a `kubernetes` model has base64 data at any depth."""
-    seen, waiting = set(), [model]
-    while waiting:
-        hint = waiting.pop()
-        waiting += get_args(hint)
-        if is_package_model(hint) and hint not in seen:
-            seen.add(hint)
-            waiting += [field.type for field in package_fields(hint)]
-    return any(field.binary for found in seen for field in package_fields(found))

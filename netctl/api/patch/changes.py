@@ -6,6 +6,7 @@ is taken from `stored` untouched. A part is followed by its identity wherever it
 """
 
 import functools
+import operator
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
@@ -20,12 +21,13 @@ from netctl.api.codec.dumping import (
     members_of,
     only_defaulted,
 )
-from netctl.api.patch.views import DictView, ListView, Path, at, same, source, view
+from netctl.api.patch.views import Path, Untouched, at, opened, same, source, view
 from netctl.api.tracking import GIVEN, notes_of
 
 # The fields by which Kubernetes tells the items of its lists apart, most telling first.
 _MERGE_KEYS = ("uid", "mountPath", "name", "type", "key", "containerPort", "port", "ip")
 _SAME: Any = object()
+_CONTAINERS = (dict, list)
 #: The path of whatever is inside a new item, which leads nowhere in the stored object.
 _NEW: Path = (-1,)
 
@@ -55,24 +57,34 @@ class Changes:
         self.dropped: list[Path] = []
         #: Items that are gone, but of which an item of unknown origin may be a changed copy.
         self.doubtful: list[Path] = []
+        self._gone: list[Path] = []
+        self._may_have_copies = False
         #: Whether a part changed places, which only a patch made from all its fields can say.
         self.moved = False
-        result = self._members(obj, members_of(obj) or {}, before, stored, ())
+        result = self._value(obj, before, stored, ())
+        if self._may_have_copies:
+            self.doubtful += self._gone
+        if self.doubtful:  # what has turned up elsewhere is not gone
+            self.doubtful = sorted(set(self.doubtful).difference(self.relied_on), key=str)
         self.result: Json = stored if result is _SAME else result
 
     def _value(self, new: Any, old: Any, stored: Any, path: Path) -> Any:
         """Return what to store for `new`, or `_SAME` if it is `old` and unchanged."""
-        if isinstance(new, dict | list) and not self._trimmed and same(new, old):
+        if type(old) is Untouched:
+            if old.source is new:
+                return _SAME
+            opened(old)
+        if isinstance(new, _CONTAINERS) and not self._trimmed and same(new, old):
             return _SAME
-        if isinstance(new, list | tuple):
-            return self._items(new, old, stored, path)
         if type(new) not in SCALARS:
             if (members := members_of(new)) is not None:
                 return self._members(new, members, old, stored, path)
+            if isinstance(new, (list, tuple)):
+                return self._items(new, old, stored, path)
             new = dump_leaf(new)
         if new == old and isinstance(new, bool) == isinstance(old, bool):
             return _SAME
-        if isinstance(old, dict | list):
+        if isinstance(old, _CONTAINERS):
             self.dropped.append(path)
         return new
 
@@ -80,25 +92,35 @@ class Changes:
         is_new = not isinstance(old, dict)
         if is_new and isinstance(old, list):
             self.dropped.append(path)
-        notes, replaces = notes_of(part), source(old) is not part
-        if notes and replaces and notes.lineage and not is_new:
-            replaces = self._home(part) != path
+        notes = notes_of(part)
+        if not (notes or is_new or isinstance(part, dict)) and same(members, old):
+            return _SAME  # only a model that holds no other can equal its view
+        replaces = is_new or (notes and self._replaces(part, old, path))
         assigned = assigned_since(part, GIVEN if replaces else self._since) if notes else ()
         defaulted: set[str] = set()
-        if isinstance(part, msgspec.Struct) and (is_new or (replaces and notes and notes.built)):
+        if isinstance(part, msgspec.Struct) and (is_new or (replaces and _is_built(part))):
             defaulted = only_defaulted(part)
-        old, stored = {} if is_new else old, stored if isinstance(stored, dict) else {}
+        old = {} if is_new else old
+        if not isinstance(stored, dict):
+            # A map that was shown as a default is stored with all that it showed.
+            stored = opened(old) if isinstance(part, dict) else {}
 
         changed: Json = {}
         for key, new in members.items():
             was = old.get(key)
-            if type(new) is str and new == was:
+            if type(new) is type(was) and type(new) in SCALARS and new == was:
                 change = _SAME
             elif is_new and key in defaulted:
                 continue
             else:
                 change = self._member(new, was, stored.get(key), (*path, key))
             if change is not _SAME:
+                if (
+                    isinstance(part, dict)
+                    and _is_built(new)
+                    and self._replaces(new, was, (*path, key))
+                ):
+                    self.doubtful.append((*path, key))  # a new item, under an old one's key
                 changed[key] = None if key in defaulted else change
             elif key in assigned and stored.get(key) is None:
                 changed[key] = dump(new)  # it was shown as a default, and is now meant
@@ -115,12 +137,17 @@ class Changes:
             result |= {key: None for key, new in members.items() if new is None}
         return result
 
+    def _replaces(self, part: object, old: Any, path: Path) -> bool:
+        """Say whether a part stands where another was, of which it is no copy."""
+        return isinstance(old, dict) and source(old) is not part and self._home(part) != path
+
     def _member(self, new: Any, old: Any, stored: Any, path: Path) -> Any:
         """Do `_value` for a field, into which a model may have been moved from elsewhere."""
-        is_model = isinstance(new, msgspec.Struct) or hasattr(new, "__pydantic_fields_set__")
-        if is_model and source(old) is not new and (home := self._home(new)) not in (None, path):
-            assert home is not None
-            if isinstance(old, dict | list):
+        is_model = (
+            source(old) is not new and not isinstance(new, dict) and members_of(new) is not None
+        )
+        if is_model and (home := self._home(new)) and home != path:
+            if isinstance(old, _CONTAINERS):
                 self.dropped.append(path)
             return self._moved(new, home)
         return self._value(new, old, stored, path)
@@ -139,7 +166,7 @@ class Changes:
         old = [] if is_new else old
         # If the lengths differ, the list is a default, or the check of `relied_on` will fail.
         aligned = isinstance(stored, list) and len(stored) == len(old)
-        stored = stored if aligned else old
+        stored = stored if aligned else opened(old)
         result, untouched = Spliced(), not is_new and len(items) == len(old)
         result.origins = []
         for position, origin in enumerate(self._origins(items, old, path)):
@@ -159,88 +186,96 @@ class Changes:
         if untouched:
             return _SAME
         self.relied_on.append(path)
-        kept = [i for i in result.origins if i is not None and isinstance(old[i], dict | list)]
+        kept = [i for i in result.origins if i is not None and isinstance(old[i], _CONTAINERS)]
         self.moved = self.moved or kept != sorted(set(kept))
         return result
 
     def _origins(self, items: Sequence[Any], old: list[Any], path: Path) -> list[int | Path | None]:
         """Say where each item is from: a position in this list, another place, or nowhere."""
+        if len(items) == len(old) and all(map(operator.is_, items, map(source, old))):
+            return list(range(len(old)))
         origins: list[int | Path | None] = []
-        for position, item in enumerate(items):
+        positions = {id(source(seen)): index for index, seen in enumerate(old)}
+        for item in items:
             if type(item) in SCALARS:
                 origins.append(None)
-            elif position < len(old) and source(old[position]) is item:
-                origins.append(position)
+            elif id(item) in positions:
+                origins.append(positions[id(item)])
             elif (home := self._home(item)) and home[:-1] == path:
                 origins.append(int(home[-1]))
             else:
                 origins.append(home or None)
-        if None in origins:
-            self._match_by_value(items, old, origins, path)
+        free = {i: opened(old[i]) for i in sorted(set(range(len(old))).difference(origins))}
+        views = {j: view(items[j]) for j, origin in enumerate(origins) if origin is None}
+        for i, j in _equal_items(items, free, views, by_key=path[-1] == "conditions"):
+            origins[j] = i
+            del free[i], views[j]
+        self._note_doubts(items, views, free, path)
         return origins
 
-    def _match_by_value(
-        self, items: Sequence[Any], old: list[Any], origins: list[int | Path | None], path: Path
+    def _note_doubts(
+        self, items: Sequence[Any], new: dict[int, Any], gone: dict[int, Any], path: Path
     ) -> None:
-        """Find the origins of items that are not the very objects that were read."""
-        free = dict.fromkeys(sorted(set(range(len(old))).difference(origins)))
-        if not free:
-            return
-        views = {j: view(items[j]) for j, origin in enumerate(origins) if origin is None}
-        # Conditions are told apart by their type, and `set_condition` replaces them.
-        mark = _merge_key if path[-1] == "conditions" else _canonical
-        equal: dict[object, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
-        for i in free:
-            equal[mark(old[i]) or _canonical(old[i])][0].append(i)
-        for j, seen in views.items():
-            equal[mark(seen) or _canonical(seen)][1].append(j)
-        for olds, news in equal.values():
-            if len(olds) == len(news):  # otherwise nothing says which of the twins are left
-                for i, j in zip(olds, news, strict=True):
-                    if i == j or _merge_key(old[i]) or not _is_built(items[j]):
-                        origins[j] = i
-                        del free[i], views[j]
+        """A new item inherits nothing, yet it might be meant as a changed form of one that is gone.
 
-        # What remains is new, and inherits nothing. But it might be meant as a changed form of an
-        # item that is gone, if it has that one's key or if it may be a copy.
-        keys, any_item = set(), False
-        for j, seen in views.items():
-            key = _merge_key(seen)
-            keys.add(key)
-            surely_new = _is_built(items[j]) or (
-                self._live and key and not isinstance(items[j], msgspec.Struct)
-            )
-            any_item = any_item or (isinstance(seen, dict | list) and not surely_new)
-        keys.discard(None)
-        self.doubtful += [(*path, i) for i in free if any_item or _merge_key(old[i]) in keys]
+        That is so if it has the other's key, or if it may be a copy.
+        """
+        keys = {j: _merge_key(seen) for j, seen in new.items() if isinstance(seen, dict)}
+        for j, key in keys.items():
+            in_sight = self._live and key and not isinstance(items[j], msgspec.Struct)
+            self._may_have_copies |= not (in_sight or _is_built(items[j]))
+        taken = set(filter(None, keys.values()))
+        for i, seen in gone.items():
+            if isinstance(seen, list):
+                self._gone += [(*path, i, inner) for inner in range(len(seen))]
+            elif isinstance(seen, dict) and (self._trimmed or type(source(seen)) is not dict):
+                (self.doubtful if _merge_key(seen) in taken else self._gone).append((*path, i))
 
     def _home(self, part: object) -> Path | None:
         """Return where a part was, or the part that it is a copy of."""
         notes = notes_of(part)
+        if notes and notes.built and not notes.lineage:
+            return None
         home = self._homes.get(id(part))
         return self._homes.get(id(notes.lineage)) if home is None and notes else home
 
     @functools.cached_property
     def _homes(self) -> dict[int, Path]:
         homes: dict[int, Path] = {}
-        waiting: list[tuple[Any, Path]] = [(self.before, ())]
+        waiting: list[tuple[Any, Path]] = [(opened(self.before), ())]
         while waiting:
             seen, path = waiting.pop()
             homes[id(source(seen))] = path
             if (notes := notes_of(source(seen))) and notes.lineage:
                 homes[id(notes.lineage)] = path
             children = seen.items() if isinstance(seen, dict) else enumerate(seen)
-            waiting += [(v, (*path, k)) for k, v in children if isinstance(v, DictView | ListView)]
-        homes.pop(id(None), None)
+            waiting += [(v, (*path, k)) for k, v in children if source(v) is not None]
         return homes
+
+
+def _equal_items(
+    items: Sequence[Any], old: dict[int, Any], new: dict[int, Any], *, by_key: bool
+) -> list[tuple[int, int]]:
+    """Pair the positions of old and new items that are equal, though not the very same objects.
+
+    `by_key` is for conditions, which are one and the same if their type is.
+    """
+    groups: dict[object, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
+    for side, views in enumerate((old, new) if old and new else ()):
+        for position, seen in views.items():
+            mark = (by_key and _merge_key(seen)) or msgspec.json.encode(seen, order="sorted")
+            groups[mark][side].append(position)
+    return [
+        (i, j)
+        for olds, news in groups.values()
+        if len(olds) == len(news)  # otherwise nothing says which of the twins are left
+        for i, j in zip(olds, news, strict=True)
+        if i == j or _merge_key(old[i]) or not _is_built(items[j])
+    ]
 
 
 def _is_built(item: object) -> bool:
     return bool((notes := notes_of(item)) and notes.built)
-
-
-def _canonical(value: Any) -> bytes:
-    return msgspec.json.encode(value, order="sorted")
 
 
 def _merge_key(item: Any) -> tuple[str, str] | None:

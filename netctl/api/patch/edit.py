@@ -1,17 +1,18 @@
 """The write pipeline: from what an author changed in an object, to the patch that stores it."""
 
+import functools
 from collections.abc import Callable
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar, cast
 
 import msgspec
 
 from netctl.api.codec import DecodeError, Json, dump
-from netctl.api.kinds import Kind, Trimmed, kind_of, read_meta
+from netctl.api.kinds import Kind, ModelKind, Trimmed, kind_of, read_meta
 from netctl.api.model import ObjectMeta, Resource
 from netctl.api.patch.changes import Changes
 from netctl.api.patch.jsonpatch import json_patch, pointer
 from netctl.api.patch.merge import merge_patch
-from netctl.api.patch.views import Path, at, has_more, lines_up, trace, view
+from netctl.api.patch.views import Path, at, has_more, lines_up, opened, view, view_as_read
 from netctl.api.tracking import GIVEN, tick
 from netctl.base.errors import ConfigError
 from netctl.base.text import printable
@@ -30,19 +31,29 @@ _decode = msgspec.json.Decoder().decode
 class Edit(Generic[T]):
     """The changes made to an object since this was made or, given `raw`, since it was read.
 
-    `raw` is the server's JSON of the version that was read.
+    `raw` is the server's JSON of the version that was read. `fresh` says that the object has only
+    just been decoded, which saves checking that it shows all that it should.
     """
 
-    def __init__(self, obj: T, raw: bytes | None = None) -> None:
+    def __init__(self, obj: T, raw: bytes | None = None, *, fresh: bool = False) -> None:
         self.obj, self.kind = obj, kind_of(obj)
         self._read_from = self.kind.read_from(obj)
         self._trimmed = isinstance(self._read_from, Trimmed)
-        self._live = raw is None
-        self._version = self.kind.meta(obj).resource_version if isinstance(obj, Resource) else ""
-        if raw is None:
-            self._before, self._since = view(obj), tick()
-        else:
-            self._before, self._since = self._as_read(raw), GIVEN + 1
+        self._live, self._fresh = raw is None, fresh
+        self._since = tick() if raw is None else GIVEN + 1
+        #: A copy as it was read, if that is where the edit starts. Else `_before` is set at once.
+        self._twin: T | None = None
+        if raw is not None:
+            self._twin = self._read_again(raw)
+        elif getattr(obj, "__read_from__", None) and cast(ModelKind, self.kind).tracked:
+            twin = self._read_again(None)
+            self._twin = twin if twin == obj else None
+        if self._twin is None:
+            self._before = view(obj)
+
+    @functools.cached_property
+    def _before(self) -> Json:
+        return self._view_as_read(self._twin)
 
     def patch(self) -> Patch | None:
         """Return the patch, if it can be made without the server's JSON.
@@ -67,7 +78,8 @@ class Edit(Generic[T]):
         # A merge patch replaces a list whole, with any fields of its items that were not seen.
         steps = list(json_patch(known, changes.result))
         if own:
-            self._require_seen(changes, self._as_read(None))
+            if self._twin is None:
+                self._require_seen(changes, self._view_as_read(self._read_again(None)))
         elif merge_patch(known, changes.result):
             outermost = dict.fromkeys(_outermost_list(path) for path in lists)
             steps[:0] = [
@@ -89,7 +101,7 @@ class Edit(Generic[T]):
 
     def undo(self) -> None:
         """Put the object back as it was when this was made."""
-        restored = self.kind.decode(msgspec.json.encode(self._before))
+        restored = self._twin or self.kind.decode(msgspec.json.encode(self._before))
         self.kind.remember(restored, self._read_from)
         self.kind.overwrite(self.obj, restored)
 
@@ -105,11 +117,13 @@ class Edit(Generic[T]):
 
     def _checked_changes(self, raw: bytes) -> Changes:
         changes = self._changes(_decode(raw))
-        if changes.relied_on or changes.dropped:
-            whole = view(self.kind.decode(raw)) if self._trimmed else self._as_read(raw)
+        shown_whole = not self._trimmed and (self._fresh or self._twin is not None)
+        if (changes.relied_on or changes.dropped) and not shown_whole:
+            read = self.kind.decode(raw)
+            whole = view(read) if self._trimmed else self._view_as_read(read)
             self._require_seen(changes, whole)
         for path in changes.doubtful:
-            if has_more(at(changes.stored, path), at(self._before, path)):
+            if has_more(at(changes.stored, path), opened(at(self._before, path))):
                 raise self._refusal(
                     path,
                     "has fields that this copy does not show, and was replaced by an item that "
@@ -118,15 +132,16 @@ class Edit(Generic[T]):
                 )
         return changes
 
-    def _as_read(self, raw: bytes | None) -> Json:
-        """Return a view of the object as it was read. Your own model can do without `raw`."""
+    def _read_again(self, raw: bytes | None) -> T:
+        """Return a copy of the object as it was read. Your own model can do without `raw`."""
         if self._read_from and (self._trimmed or raw is None):
-            seen: Json = view(self.kind.unpack(self._read_from, self._version))
-        else:
-            seen = view(self.kind.decode(raw or b""))
-        if getattr(self.obj, "__read_from__", None):
-            trace(seen, self.obj)
-        return seen
+            return self.kind.unpack(self._read_from, self.kind.meta(self.obj).resource_version)
+        return self.kind.decode(raw or b"")
+
+    def _view_as_read(self, twin: T | None) -> Json:
+        # Only the very model that was read knows where its parts were.
+        traced = getattr(self.obj, "__read_from__", None)
+        return cast(Json, view_as_read(twin, self.obj) if traced else view(twin))
 
     def _require_seen(self, changes: Changes, whole: Json) -> None:
         """Refuse an edit that would lose, or misplace, what its author was not shown."""
@@ -137,7 +152,11 @@ class Edit(Generic[T]):
             if any(isinstance(at(side, path), list) for side in (self._before, whole))
             and not lines_up(at(self._before, path), at(whole, path))
         ]
-        unsafe += [p for p in changes.dropped if has_more(at(whole, p), at(self._before, p))]
+        unsafe += [
+            p
+            for p in changes.dropped
+            if has_more(opened(at(whole, p)), opened(at(self._before, p)))
+        ]
         if unsafe:
             raise self._refusal(
                 min(unsafe, key=len),
@@ -155,7 +174,7 @@ def mutation(kind: Kind[T], raw: bytes, obj: T) -> Callable[[], list[Json]]:
     """Start watching `obj`, just decoded from `raw`. The result gives the JSON patch so far."""
     if isinstance(obj, dict):  # it hides nothing, so comparing is enough
         return lambda: list(json_patch(kind.decode(raw), obj))
-    edit = Edit(obj)
+    edit = Edit(obj, fresh=True)
     return lambda: edit.steps_for(raw)
 
 
@@ -169,10 +188,9 @@ def dump_object(obj: object) -> Json:
     if not (data and isinstance(obj, Resource)):
         body: Json = dump(obj)
         return body
-    before = view(kind_of(obj).unpack(data, ""))
-    trace(before, obj)
+    before = view_as_read(kind_of(obj).unpack(data, ""), obj)
     changes = Changes(before, obj, _decode(data), since=GIVEN + 1, live=False, trimmed=False)
-    return dump(changes.result)  # type: ignore[no-any-return]
+    return cast(Json, dump(changes.result))
 
 
 def trim(

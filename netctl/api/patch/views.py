@@ -1,13 +1,15 @@
 """An object as its author saw it: JSON values that know which live part each one shows."""
 
+import functools
+from collections.abc import Collection
 from typing import Any, TypeAlias
 
 import msgspec
 
-from netctl.api.codec import fields_of
+from netctl.api.codec import fields_of, without_none
 from netctl.api.codec.dumping import SCALARS, dump_leaf, members_of
-from netctl.api.codec.hints import package_fields
-from netctl.api.tracking import notes_of
+from netctl.api.codec.hints import is_struct, package_fields
+from netctl.api.tracking import Tracked, notes_of
 
 #: Keys and positions, from the top of an object.
 Path: TypeAlias = tuple[str | int, ...]
@@ -27,59 +29,117 @@ class ListView(list[Any]):
     source: Any
 
 
+class Untouched(DictView):
+    """The view of a model to which nothing has been done. It is empty until it is `opened`."""
+
+    __slots__ = ()
+
+
 def view(value: Any) -> Any:
     """Record what an object, or a part of one, holds now."""
-    if type(value) in SCALARS:
-        return value
     seen: ListView | DictView
-    if isinstance(value, list | tuple):
-        seen = ListView([item if type(item) in SCALARS else view(item) for item in value])
-    elif (members := members_of(value)) is not None:
+    if (members := members_of(value)) is not None:
         seen = DictView(members)
         for key, item in members.items():
             if type(item) not in SCALARS:
                 seen[key] = view(item)
-        if len(given := getattr(value, "__pydantic_fields_set__", ())) > len(members):
+        if type(value) is not dict and len(given := _fields_set(value)) > len(members):
             # Go writes some unset times as null, and a view must equal what is stored.
             for field in package_fields(value.__class__):
                 if field.name in given:
                     seen.setdefault(field.wire_name, None)
+    elif isinstance(value, (list, tuple)):
+        seen = ListView([item if type(item) in SCALARS else view(item) for item in value])
     else:
-        return dump_leaf(value)
+        return value if type(value) in SCALARS else dump_leaf(value)
     seen.source = value
     return seen
 
 
-def trace(seen: Any, value: Any) -> None:
-    """Make a view of the JSON that a model was read from point to that model's own parts.
+def view_as_read(twin: Any, live: Any) -> Any:
+    """View a model as it was read, from a `twin` that was decoded from the same JSON.
 
-    The parts may since have been changed, moved or removed: their notes say where they were.
+    The view points to the parts of `live`. They may since have been changed, moved or removed:
+    their notes say where they were. What was never touched costs next to nothing.
     """
-    if isinstance(seen, DictView) and isinstance(value, msgspec.Struct):
-        notes = notes_of(value)
-        as_read = msgspec.structs.asdict(value) | (notes.as_read if notes else {})
-        fields = [(seen.get(f.encode_name), as_read[f.name]) for f in fields_of(type(value))]
-        # A list can be changed unnoticed, through `msgspec.structs`. Then this is another part.
-        if all(old == new for old, new in fields if type(new) in SCALARS):
-            seen.source = value
-            for old, new in fields:
-                trace(old, new)
-    elif isinstance(seen, ListView) and isinstance(value, list) and len(seen) == len(value):
-        for old, new in zip(seen, value, strict=True):
-            trace(old, new)
-    elif isinstance(seen, DictView) and isinstance(value, dict):
-        for key, new in (members_of(value) or {}).items():
-            trace(seen.get(key), new)
+    seen: ListView | DictView
+    if type(twin) is not type(live) or type(twin) in SCALARS:
+        return view(twin)
+    if isinstance(twin, Tracked):
+        if _has_no_notes(live) and live == twin:
+            seen = Untouched()
+        elif (fields := _fields_as_read(twin, live)) is None:
+            return view(twin)
+        else:
+            seen = _view_members(twin, fields)
+    elif isinstance(twin, dict):
+        seen = _view_members(twin, members_of(live) or {})
+    elif isinstance(twin, (list, tuple)) and len(twin) == len(live):
+        seen = ListView(map(view_as_read, twin, live))
+    else:
+        return view(twin)
+    seen.source = live
+    return seen
+
+
+def opened(seen: Any) -> Any:
+    """Fill in all that a view has left out as untouched, and return it."""
+    if type(seen) is Untouched:
+        seen.update(view(seen.source))
+        seen.__class__ = DictView  # type: ignore[assignment]
+    elif isinstance(seen, (DictView, ListView)):
+        for item in seen.values() if isinstance(seen, dict) else seen:
+            opened(item)
+    return seen
+
+
+def _view_members(twin: Any, live: dict[str, Any]) -> DictView:
+    seen = DictView(members_of(twin) or {})
+    for key, item in seen.items():
+        if type(item) not in SCALARS:
+            seen[key] = view_as_read(item, live.get(key))
+    return seen
+
+
+def _fields_as_read(twin: Any, live: Any) -> dict[str, Any] | None:
+    """Return what a part held when it was read, by wire name; None if it is not the twin's."""
+    values, notes = msgspec.structs.asdict(live), notes_of(live)
+    if notes:
+        values |= notes.as_read
+    # `msgspec.structs` can reach a list without leaving a note, and so change it unnoticed.
+    for was, value in zip(msgspec.structs.astuple(twin), values.values(), strict=True):
+        if type(was) in SCALARS and was != value:
+            return None
+    return dict(zip(live.__struct_encode_fields__, values.values(), strict=True))
+
+
+def _has_no_notes(part: Any) -> bool:
+    """Say whether nothing in a model was assigned. Its lists cannot be reached without a note."""
+    if getattr(part, "__notes__", None) is not None:
+        return False
+    names = _part_fields(part.__class__)
+    return not names or all((v := getattr(part, n)) is None or _has_no_notes(v) for n in names)
+
+
+@functools.cache
+def _part_fields(model: Any) -> list[str]:
+    return [info.name for info in fields_of(model) if is_struct(without_none(info.type))]
+
+
+def _fields_set(value: Any) -> Collection[str]:
+    return getattr(value, "__pydantic_fields_set__", ())
 
 
 def source(seen: Any) -> Any:
     """Return the live part that a view shows; None for a scalar."""
-    return seen.source if isinstance(seen, DictView | ListView) else None
+    return seen.source if isinstance(seen, (DictView, ListView)) else None
 
 
 def at(value: Any, path: Path) -> Any:
     """Return what JSON values hold at a path, or None."""
     for step in path:
+        if type(value) is Untouched:
+            opened(value)
         if isinstance(value, list) and isinstance(step, int):
             value = value[step] if step < len(value) else None
         else:
@@ -106,7 +166,9 @@ def lines_up(seen: Any, whole: Any) -> bool:
     seen, whole = (items if isinstance(items, list) else [] for items in (seen, whole))
     present = {id(source(item)) for item in seen if isinstance(item, DictView)}
     return len(seen) == len(whole) and all(
-        source(mine) is source(theirs) if id(source(theirs)) in present else _agrees(mine, theirs)
+        source(mine) is source(theirs)
+        if id(source(theirs)) in present
+        else _agrees(opened(mine), opened(theirs))
         for mine, theirs in zip(seen, whole, strict=True)
     )
 
