@@ -22,10 +22,9 @@ T = TypeVar("T")
 Patch: TypeAlias = Json | list[Json]
 
 _MOST_STEPS = 5000  # the API server refuses a JSON patch of more than 10,000
-# Without these, a controller would lose track of an object, or of its own finalizer.
-_NEVER_TRIMMED = ("name", "namespace", "uid", "resourceVersion", "deletionTimestamp", "finalizers")
 
 _decode = msgspec.json.Decoder().decode
+_encode = msgspec.json.Encoder(enc_hook=dump).encode
 
 
 class Edit(Generic[T]):
@@ -101,7 +100,7 @@ class Edit(Generic[T]):
 
     def undo(self) -> None:
         """Put the object back as it was when this was made."""
-        restored = self._twin or self.kind.decode(msgspec.json.encode(self._before))
+        restored = self._twin or self.kind.decode(_encode(self._before))
         self.kind.remember(restored, self._read_from)
         self.kind.overwrite(self.obj, restored)
 
@@ -198,22 +197,32 @@ def trim(
 ) -> tuple[ObjectMeta, bytes]:
     """Run a cache's transform. Return the object's true metadata, and the bytes for `unpack`."""
     meta, obj = read_meta(raw), kind.decode(raw)
-    own = isinstance(obj, Resource)
-    before, since = view(obj) if own else {}, tick()
-    declared = kind.read_from(obj)
-    if (obj := transform(obj)) is None:
+    declared = None if kind.metadata_only else kind.read_from(obj)
+    since = tick()
+    if (trimmed := transform(obj)) is None:
         raise DecodeError("the transform returned None, not the object")
     if declared:
         # As an edit, so that the result still tells an absent field from one with its default.
-        body = Changes(before, obj, _decode(declared), since=since, live=True, trimmed=False).result
+        before = view_as_read(kind.unpack(declared, meta.resource_version), obj)
+        stored = _decode(declared)
+        body = Changes(before, trimmed, stored, since=since, live=True, trimmed=False).result
+    elif kind.metadata_only:
+        body = msgspec.to_builtins(trimmed)
     else:
-        body = obj if isinstance(obj, dict) else dump(obj)
-    true = dump(meta)
-    metadata = {k: v for k, v in (body.get("metadata") or {}).items() if k not in _NEVER_TRIMMED}
-    metadata |= {key: true[key] for key in _NEVER_TRIMMED if key in true}
-    if own:
-        metadata.pop("resourceVersion", None)
-    return meta, Trimmed(msgspec.json.encode(body | {"metadata": metadata}, enc_hook=dump))
+        body = trimmed if isinstance(trimmed, dict) else dump(trimmed)
+    # Without these, a controller would lose track of an object, or of its own finalizer.
+    kept = {
+        "name": meta.name,
+        "namespace": meta.namespace,
+        "uid": meta.uid,
+        "resourceVersion": "" if isinstance(kind, ModelKind) else meta.resource_version,
+        "deletionTimestamp": meta.deletion_timestamp,
+        "finalizers": meta.finalizers,
+    }
+    metadata = {
+        k: v for k, v in ((body.get("metadata") or {}) | kept).items() if v or k not in kept
+    }
+    return meta, Trimmed(_encode(body | {"metadata": metadata}))
 
 
 def _holds_parts(value: Any) -> bool:
