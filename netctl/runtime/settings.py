@@ -11,7 +11,10 @@ from netctl.runtime.election.elector import ElectionSettings
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """Durations are in seconds. An address is `host:port`; None serves nothing."""
+    """How a manager runs: its cluster, election and addresses.
+
+    Durations are in seconds. An address is `host:port`; None serves nothing.
+    """
 
     #: A kubeconfig's path or a ready `Config`. By default one is found as kubectl would.
     kubeconfig: str | Path | Config | None = None
@@ -46,9 +49,9 @@ class Settings:
     unready_after: float = 120
     #: A call that holds the event loop for this long is logged, with where it is.
     blocking_after: float = 1
-    #: Liveness fails once the event loop has been held for this long...
+    #: Liveness fails once the event loop has been held for this long.
     stalled_after: float = 30
-    #: ...or a leader is still at work this long after its Lease has expired.
+    #: Liveness fails if a leader is still at work this long after its Lease has expired.
     overdue_after: float = 20
 
     def __post_init__(self) -> None:

@@ -25,17 +25,21 @@ PROGRAM = Path(gadgets.__file__).with_name("gadget_program.py")
 class Child:
     """A manager's process, behind a relay of its own."""
 
-    def __init__(self, stack, plane, folder, *words):
+    def __init__(self, stack, plane, folder, *words, stderr=None):
         self.port, self.relay = free_port(), stack.enter_context(FaultRelay(plane))
-        self._out, self._err = folder / f"{self.port}.out", folder / f"{self.port}.err"
+        self._out, self.errors = folder / f"{self.port}.out", folder / f"{self.port}.err"
         flags = [
             f"--kubeconfig={self.relay.kubeconfig}",
             f"--metrics-bind-address=127.0.0.1:{self.port}",
             f"--health-probe-bind-address=127.0.0.1:{self.port}",
+            f"--status-bind-address=127.0.0.1:{self.port}",
         ]
-        with self._out.open("w") as out, self._err.open("w") as err:
+        with self._out.open("w") as out, self.errors.open("w") as err:
             self.process = subprocess.Popen(
-                [sys.executable, *words, *flags], stdin=subprocess.PIPE, stdout=out, stderr=err
+                [sys.executable, *words, *flags],
+                stdin=subprocess.PIPE,
+                stdout=out,
+                stderr=stderr or err,
             )
         stack.enter_context(self.process)
         stack.callback(self.process.kill)
@@ -44,7 +48,7 @@ class Child:
         return self._out.read_text()
 
     def log(self):
-        return [json.loads(line) for line in self._err.read_text().split("\n")[:-1]]
+        return [json.loads(line) for line in self.errors.read_text().split("\n")[:-1]]
 
     def logged(self, event):
         return any(record["event"] == event for record in self.log())
@@ -60,7 +64,7 @@ class Child:
 
 @pytest.fixture
 def spawn(control_plane, namespace, tmp_path):
-    def spawn(*words, lease=120, deadline=100):
+    def spawn(*words, lease=120, deadline=100, **options):
         election = [
             "--leader-elect-resource-name=rig",
             f"--leader-elect-resource-namespace={namespace}",
@@ -68,7 +72,7 @@ def spawn(control_plane, namespace, tmp_path):
             f"--leader-elect-renew-deadline={deadline}s",
             "--leader-elect-retry-period=100ms",
         ]
-        return Child(stack, control_plane, tmp_path, *words, *election)
+        return Child(stack, control_plane, tmp_path, *words, *election, **options)
 
     with ExitStack() as stack:
         yield spawn
@@ -120,6 +124,33 @@ async def test_a_stuck_thread_does_not_keep_a_failed_process_alive(working_on):
     child = await working_on("crash-with-a-stuck-thread")
     assert await child.status() == 1
     assert "has not stopped" in child.log()[-1]["event"]
+
+
+async def test_an_exit_from_anywhere_on_the_loop_is_no_clean_shutdown(working_on):
+    child = await working_on("exit-in-a-task")
+    child.process.stdin.close()
+    assert await child.status() == 1
+    assert [record["error"] for record in child.log() if record["event"] == "stopped"] == [
+        "SystemExit()"
+    ]
+
+
+async def test_the_limit_on_files_is_raised_and_too_many_watches_are_refused(working_on, spawn):
+    child = await working_on("files")
+    await until(lambda: child.output().endswith("512 512\n"))
+    wide = spawn(PROGRAM, "--watch-namespace=" + ",".join(f"n{i}" for i in range(400)))
+    assert await wide.status() == 2
+    assert "400 watches need 528 open files, and the limit is 512" in wide.errors.read_text()
+
+
+async def test_an_unread_log_holds_up_neither_the_probes_nor_the_exit(rig, spawn):
+    await rig.add("flood")
+    child = spawn(PROGRAM, f"--watch-namespace={rig.namespace}", stderr=subprocess.PIPE)
+    await until(child.output)
+    await until(lambda: "blockedAt" in http_get(child.port, "/status")[1])
+    assert http_get(child.port, "/healthz")[0] == 200
+    child.process.terminate()
+    assert await child.status() == 1
 
 
 async def test_a_lost_lease_gives_status_1_with_no_grace(rig, working_on):

@@ -1,6 +1,7 @@
 """A program whose reconciler does what each Gadget's name says, and prints how far it got."""
 
 import asyncio
+import resource
 import sys
 import threading
 
@@ -23,6 +24,14 @@ async def reconcile(gadget, ctx):
         doom.set()
     if gadget.name == "block":
         threading.Event().wait()
+    elif gadget.name == "exit-in-a-task":
+        asyncio.get_running_loop().call_soon(sys.exit)
+    elif gadget.name == "files":
+        print(*resource.getrlimit(resource.RLIMIT_NOFILE), flush=True)
+    elif gadget.name == "flood":
+        process._WIND_DOWN = -29.5  # with the 30 s of grace, half a second
+        ctx.log.info("x" * 200_000)
+        print("x" * 200_000, file=sys.stderr)
     elif gadget.name == "crash-with-a-stuck-thread":
         process._WIND_DOWN = 0.5
         threading.Thread(target=threading.Event().wait).start()
@@ -44,4 +53,5 @@ async def doomed():
 
 
 if __name__ == "__main__":
+    resource.setrlimit(resource.RLIMIT_NOFILE, (256, 512))
     manager.main()

@@ -4,6 +4,7 @@ Nothing heavy is imported here, so that `--help` and mistakes are answered at on
 """
 
 import argparse
+import gc
 import math
 import re
 import sys
@@ -49,6 +50,7 @@ class Parser(argparse.ArgumentParser):
 
 def exit_with(program: str, command: Callable[[], int]) -> NoReturn:
     """Run a command and exit: with 2 and one line if its flags or configuration are wrong."""
+    gc.set_threshold(20_000, 20, 20)  # imports and caches make many objects, and few cycles
     try:
         status = command()
     except ConfigError as error:

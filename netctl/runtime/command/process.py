@@ -37,9 +37,7 @@ def serve(
 ) -> int:
     """Await `run` until SIGTERM or SIGINT calls `stop`; a second signal exits at once."""
     logs.configure_logging(max(logging.DEBUG, logging.INFO - 10 * verbosity))
-    # What is loaded by now lives for good, and caches hold no cycles: collect less, and less often.
-    gc.freeze()
-    gc.set_threshold(20_000, 20, 20)
+    gc.freeze()  # what is loaded by now lives for good, so the collector need not look at it
     deadline = _ExitDeadline()
 
     def on_signal(number: int, loop: asyncio.AbstractEventLoop) -> None:

@@ -72,7 +72,9 @@ class Context:
     def __init__(
         self, controller: _Declared, key: Key, client: Client, recorder: EventRecorder
     ) -> None:
-        self.controller, self.key = controller.name, key
+        self.controller = controller.name
+        #: The key in hand.
+        self.key = key
         #: Goes straight to the API server. Its writes reach the caches before the next reconcile.
         self.client = client
         self._declared, self._recorder, self._id = controller, recorder, ""

@@ -87,7 +87,9 @@ class Controller(Generic[T]):
         field_validation: FieldValidation | None = None,
     ) -> None:
         _require_plain(functions.when, functions.only, shard_by)
-        self.name, self.informer, self.functions, self.limits = name, informer, functions, limits
+        self.name, self.functions, self.limits = name, functions, limits
+        #: The informer of the controller's own kind.
+        self.informer = informer
         self.sharded, self.shard_by, self.field_validation = sharded, shard_by, field_validation
         #: The cache of the controller's own kind.
         self.lister = informer.lister

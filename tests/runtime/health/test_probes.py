@@ -2,7 +2,10 @@
 
 import asyncio
 import contextlib
+import re
+import socket
 import time
+from pathlib import Path
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -37,6 +40,31 @@ async def test_the_forms_of_a_probe(rig, probe):
         "?exclude=event-loop&exclude=mine": 200,
     }
     assert {form: (await rig.get(probe + form))[0] for form in statuses} == statuses
+
+
+@pytest.mark.parametrize(
+    ("sent", "start", "end"),
+    [
+        pytest.param(b"GET /healthz HTTP/1.0\r\n\r\n", b"HTTP/1.1 200", b"\nok", id="get"),
+        pytest.param(b"HEAD /healthz HTTP/1.1\r\n\r\n", b"HTTP/1.1 200", b"\r\n\r\n", id="head"),
+        pytest.param(b"\xff\x00\r\n\r\n", b"HTTP/1.1 404", b"/status\n", id="nonsense"),
+        pytest.param(b"GET /healthz", b"", b"", id="cut-short"),
+    ],
+)
+async def test_any_request_gets_a_fitting_answer_beside_a_silent_client(
+    rig, caplog, sent, start, end
+):
+    await rig.start(probes=True)
+    with socket.create_connection(("127.0.0.1", rig.port)):
+        reader, writer = await asyncio.open_connection("127.0.0.1", rig.port)
+        writer.write(sent)
+        writer.write_eof()
+        reply = await reader.read()
+        writer.close()
+        rig.manager.stop()
+        await rig.ended()
+    assert (reply[: len(start)], reply[len(reply) - len(end) :]) == (start, end)
+    assert not gadgets.errors(caplog)
 
 
 async def test_a_check_that_raises_has_failed(rig):
@@ -166,41 +194,20 @@ async def test_work_that_will_not_end_fails_liveness(rig, check, caplog):
         await rig.ended()
 
 
-QUEUE, CONTROLLER = "controller name", "controller"
-METRICS = {
-    "workqueue_depth": ("gauge", f"{QUEUE} priority"),
-    "workqueue_adds_total": ("counter", QUEUE),
-    "workqueue_retries_total": ("counter", QUEUE),
-    "workqueue_queue_duration_seconds": ("histogram", QUEUE),
-    "workqueue_work_duration_seconds": ("histogram", QUEUE),
-    "workqueue_unfinished_work_seconds": ("gauge", QUEUE),
-    "workqueue_longest_running_processor_seconds": ("gauge", QUEUE),
-    "controller_runtime_reconcile_total": ("counter", "controller result"),
-    "controller_runtime_reconcile_errors_total": ("counter", CONTROLLER),
-    "controller_runtime_terminal_reconcile_errors_total": ("counter", CONTROLLER),
-    "controller_runtime_reconcile_panics_total": ("counter", CONTROLLER),
-    "controller_runtime_reconcile_timeouts_total": ("counter", CONTROLLER),
-    "controller_runtime_reconcile_time_seconds": ("histogram", CONTROLLER),
-    "controller_runtime_max_concurrent_reconciles": ("gauge", CONTROLLER),
-    "controller_runtime_active_workers": ("gauge", CONTROLLER),
-    "leader_election_master_status": ("gauge", "name"),
-    "leader_election_slowpath_total": ("counter", "name"),
-    "rest_client_requests_total": ("counter", "code host method"),
-    "rest_client_request_duration_seconds": ("histogram", "host verb"),
-    "rest_client_rate_limiter_duration_seconds": ("histogram", "host verb"),
-    "netctl_informer_relists_total": ("counter", "kind"),
-    "netctl_informer_watch_errors_total": ("counter", "kind"),
-    "netctl_informer_handler_errors_total": ("counter", "kind"),
-    "netctl_informer_seconds_since_contact": ("gauge", "informer kind"),
-    "netctl_informer_cached_objects": ("gauge", "informer kind"),
-    "netctl_informer_undecodable_objects": ("gauge", "informer kind"),
-    "netctl_informer_handler_backlog": ("gauge", "informer kind"),
-    "netctl_own_write_waits_total": ("counter", CONTROLLER),
-    "netctl_own_write_timeouts_total": ("counter", CONTROLLER),
-    "netctl_events_dropped_total": ("counter", "cause"),
-    "netctl_event_loop_lag_seconds": ("gauge", ""),
-    "netctl_tasks": ("gauge", ""),
-}
+# The parts that declare these are not running here, or have yet to use them.
+ABSENT = re.compile("webhook|certwatcher|netctl_cloud|netctl_shard|gkenetwork|request_retries")
+
+
+def documented():
+    """Return the type and labels of each metric in the manual's table."""
+    page = (Path(netctl.__file__).parents[1] / "docs/monitoring.md").read_text()
+    rows = re.findall(r"^\| (`.*`) \| (counter|gauge|histogram) \|(.*?)\|", page, re.MULTILINE)
+    return {
+        name: (kind, sorted(re.findall(r"\w+", labels)))
+        for names, kind, labels in rows
+        for name in re.findall(r"\w+", names)
+        if not ABSENT.search(name)
+    }
 
 
 async def scrape(rig):
@@ -209,17 +216,24 @@ async def scrape(rig):
     return {f.name + "_total" * (f.type == "counter"): f for f in families}
 
 
-async def test_metrics_have_their_usual_names_and_start_at_zero(rig):
+async def test_metrics_are_those_of_the_manual_and_start_at_zero(rig):
     rig.recording()
     await rig.start(probes=True, election=STEADY)
+    # Not the parser of the scrape, which would add `_total` to a counter that is served without.
+    found = {
+        family.name if family.type == "histogram" else sample.name: (
+            family.type,
+            sorted(sample.labels.keys() - {"le"}),
+        )
+        for family in rig.manager.metrics.collect()
+        for sample in family.samples[:1]
+        if not ABSENT.search(family.name)
+    }
+    assert found == documented()
+    assert '\nworkqueue_dropped_objects{name="gadget"} 0' in await rig.answers("/metrics", 200)
     served = await scrape(rig)
-    assert {
-        name: (served[name].type, " ".join(sorted(served[name].samples[0].labels.keys() - {"le"})))
-        for name in METRICS
-    } == METRICS
     own = [s for f in served.values() for s in f.samples if "gadget" in s.labels.values()]
     assert {s.name for s in own if s.value} == {"controller_runtime_max_concurrent_reconciles"}
-    assert "workqueue_dropped_objects" in {s.name.removesuffix("_total") for s in own}
     results = [s.labels["result"] for s in served["controller_runtime_reconcile_total"].samples]
     assert sorted(results) == ["error", "requeue", "requeue_after", "success"]
 
