@@ -225,7 +225,9 @@ class Run:
 
         async with asyncio.TaskGroup() as group:
             leader = group.create_task(lead())
-            await self._work([w for w in self.workers if w.share], False, None)
+            # A task of the group too, so that losing the Lease cancels both in the same instant.
+            sharded = [w for w in self.workers if w.share]
+            await asyncio.wait([group.create_task(self._work(sharded, False, None))])
             if not leading:
                 leader.cancel()
 

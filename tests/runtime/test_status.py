@@ -60,7 +60,9 @@ async def test_it_shows_the_queue_the_errors_and_where_a_reconcile_waits(rig, st
     assert " in ask_the_database" in words
     assert "fine" not in words
 
-    assert "nothing is wrong" in (await status("gadgets/fine"))[1]
+    text = (await status("gadgets/fine"))[1]
+    assert "nothing is wrong" in text
+    assert "1 running" in text
     assert f"{here}/behind: queued" in (await status("Gadget/behind", "-n", here))[1]
     assert (await status("gadget/fine", "-n", "elsewhere"))[0] == 1
     code, text = await status("gadget/broken", "-ojson")

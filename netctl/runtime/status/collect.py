@@ -88,6 +88,7 @@ def _controller(
         aliases=[kind.plural, *(kind.crd.short_names if kind.crd else ())],
         started=workers.started,
         queued=len(queue),
+        running=len(workers.attempts.running),
         oldest_key=str(oldest[0]) if oldest else "",
         oldest_queued=oldest[1] if oldest else None,
         next_timer=min(timers, default=None),

@@ -118,9 +118,9 @@ def _summary(controller: ControllerReport) -> str:
     queued = f"{controller.queued} queued"
     if controller.oldest_queued is not None:
         queued += f" (oldest: {controller.oldest_key}, for {_time(controller.oldest_queued)})"
-    running = sum(found.state == "running" for found in controller.objects)
+    work = f"{controller.running} running, {controller.reconciles} reconciles done"
     daemons = f", {controller.daemons} daemons" if controller.daemons else ""
-    return f"{head}{queued}, {running} running, {controller.reconciles} reconciles done{daemons}"
+    return f"{head}{queued}, {work}{daemons}"
 
 
 def _object(found: ObjectReport) -> Iterator[str]:

@@ -47,6 +47,7 @@ class ControllerReport(Model):
     aliases: list[str] = []
     started: bool = False
     queued: int = 0
+    running: int = 0
     oldest_queued: float | None = None
     oldest_key: str = ""
     #: Until the soonest `requeue_after` timer.
