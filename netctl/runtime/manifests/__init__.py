@@ -1,9 +1,9 @@
 """The objects that a program needs in its cluster, made from its declarations."""
 
-import re
 from collections.abc import Iterable
 
 from netctl.api.codec import Json
+from netctl.documents import to_yaml
 from netctl.runtime.manifests.crds import crd_for, crds_for
 from netctl.runtime.manifests.rbac import rbac_for, roles
 from netctl.runtime.program import Program
@@ -11,8 +11,6 @@ from netctl.runtime.program import Program
 __all__ = ["crd_for", "crds_for", "crds_of", "manifests", "rbac_for", "roles", "to_yaml"]
 
 _CRD = "CustomResourceDefinition"
-# Text to PyYAML, but a boolean or a number to Go: y, N, 1e3, 0o17.
-_TYPED_IN_GO = re.compile(r"([yYnN]|[-+.]*\d[-+.\w]*)\Z")
 
 
 def manifests(
@@ -22,14 +20,15 @@ def manifests(
     *,
     lease_name: str | None = None,
     lease_namespace: str | None = None,
+    sharded: bool = False,
     self_signed: bool = False,
 ) -> list[Json]:
     """Return the CRDs, RBAC and webhook configurations of a program that runs in `namespace`.
 
-    `self_signed` is for a program that will be run with `--webhook-self-signed`.
+    `sharded` and `self_signed` say that it will be run with `--sharded` or `--webhook-self-signed`.
     """
     lease = {"lease_name": lease_name, "lease_namespace": lease_namespace}
-    rbac = rbac_for(program, namespace, watched, **lease, self_signed=self_signed)
+    rbac = rbac_for(program, namespace, watched, **lease, sharded=sharded, self_signed=self_signed)
     served = [obj for obj in _served(program, namespace, self_signed) if obj["kind"] != _CRD]
     return [*crds_of(program, namespace, self_signed=self_signed), *rbac, *served]
 
@@ -44,20 +43,3 @@ def crds_of(program: Program, namespace: str, *, self_signed: bool = False) -> l
 def _served(program: Program, namespace: str, self_signed: bool) -> list[Json]:
     servers = program.servers
     return [obj for found in servers for obj in found.manifests(namespace, self_signed=self_signed)]
-
-
-def to_yaml(objects: Iterable[Json]) -> str:
-    """Spell objects as YAML documents, with no aliases."""
-    import msgspec
-    import yaml
-
-    class Dumper(yaml.SafeDumper):
-        pass
-
-    def text(dumper: Dumper, value: str) -> yaml.Node:
-        style = "'" if _TYPED_IN_GO.match(value) else None
-        return dumper.represent_scalar("tag:yaml.org,2002:str", value, style)
-
-    Dumper.add_representer(str, text)
-    documents = msgspec.to_builtins(list(objects))
-    return yaml.dump_all(documents, Dumper=Dumper, sort_keys=False, width=100)

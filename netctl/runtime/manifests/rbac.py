@@ -17,17 +17,25 @@ def rbac_for(
     *,
     lease_name: str | None = None,
     lease_namespace: str | None = None,
+    sharded: bool = False,
     self_signed: bool = False,
+    name: str | None = None,
 ) -> list[Json]:
-    """Return a ServiceAccount in `namespace`, and the roles and bindings that it needs."""
+    """Return a ServiceAccount in `namespace`, and the roles and bindings that it needs.
+
+    All are called `name`, by default the program's.
+    """
+    name = name or program.name
     scope = sorted(watched or program.namespaces or ())
     lease = lease_namespace or namespace, lease_name
-    needed = declared_grants(program) | runtime_grants(program, *lease, scope=scope)
+    needed = declared_grants(program) | runtime_grants(
+        program, *lease, scope=scope, sharded=sharded
+    )
     if self_signed:
         needed = needed.union(*(server.self_signed_grants(namespace) for server in program.servers))
-    metadata = {"name": program.name, "namespace": namespace}
+    metadata = {"name": name, "namespace": namespace}
     account = {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}
-    return [account, *roles(program.name, needed, metadata, scope)]
+    return [account, *roles(name, needed, metadata, scope)]
 
 
 def declared_grants(program: Program) -> set[Grant]:
@@ -36,7 +44,12 @@ def declared_grants(program: Program) -> set[Grant]:
 
 
 def runtime_grants(
-    program: Program, namespace: str, lease_name: str | None = None, *, scope: Sequence[str] = ()
+    program: Program,
+    namespace: str,
+    lease_name: str | None = None,
+    *,
+    scope: Sequence[str] = (),
+    sharded: bool = False,
 ) -> set[Grant]:
     """Return what the manager itself needs: its Lease, and Events."""
     if not program.has_leader_work:
@@ -46,6 +59,8 @@ def runtime_grants(
         lease,
         *(lease._replace(verb=v, name=lease_name or program.name) for v in ("get", "update")),
     }
+    if sharded:  # each replica has a Lease of its own, with a random name
+        needed |= {lease._replace(verb=v) for v in ("get", "list", "watch", "update", "delete")}
     places = {""}
     scoped = [found for found in program.informers if found not in program.unscoped]
     if scope or (scoped and not program.unscoped):
