@@ -5,16 +5,17 @@ import contextlib
 import dataclasses
 import itertools
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Self
+
+import pytest
 
 from netctl.api.codec import Json
 from netctl.base.errors import ConfigError
 from netctl.client.client import Client
 from netctl.client.config import load_config
 from netctl.runtime.manager import Manager
-from netctl.runtime.manifests import crds_of, roles
-from netctl.runtime.manifests.rbac import declared_grants, runtime_grants
+from netctl.runtime.manifests import crds_of, rbac_for
 from netctl.runtime.settings import Settings
 from netctl.testing.controlplane.crds import written_by_others
 from netctl.testing.controlplane.errors import RequestFailed
@@ -38,13 +39,22 @@ _KEPT = (
     "a test installed the CRD {name}, which differs from the manager's model, and it was kept: "
     "pass replace_crds=True to replace it, or replace_crds=False to keep it without this warning"
 )
+#: What `pytest.fail()`, `skip()` and `xfail()` raise. In a reconciler, they end the test.
+_OUTCOMES = (pytest.fail.Exception, pytest.skip.Exception)
 _accounts = itertools.count(1)
 
 
 class RunManager:
     """An async context manager. Leaving it stops the managers, and raises if any had crashed."""
 
-    def __init__(self, control_plane: ControlPlane, leftovers: Leftovers | None = None) -> None:
+    def __init__(
+        self,
+        control_plane: ControlPlane,
+        leftovers: Leftovers | None = None,
+        on_outcome: Callable[[], object] = lambda: None,
+    ) -> None:
+        self._on_outcome = on_outcome
+        self._taken: BaseException | None = None
         self._plane, self._leftovers = control_plane, leftovers or Leftovers()
         self._collector = contextlib.ExitStack()
         self._running: dict[Manager, asyncio.Task[None]] = {}
@@ -60,8 +70,9 @@ class RunManager:
         self._collector.close()
         for registration in self._webhooks.values():  # of managers that failed to start
             registration.close()
-        for error in filter(None, outcomes):
-            raise error
+        for error in outcomes:
+            if error and error is not self._taken:
+                raise error
 
     async def __call__(
         self,
@@ -101,7 +112,9 @@ class RunManager:
                 user = await asyncio.to_thread(self._account, manager, settings)
             kubeconfig = (via or self._plane).kubeconfig_for(user)
             settings = dataclasses.replace(settings, kubeconfig=kubeconfig)
+        manager.program.fatal_errors = _OUTCOMES
         running = self._running[manager] = asyncio.create_task(manager.run(settings))
+        running.add_done_callback(lambda _: self._announce_outcome(manager))
         await asyncio.sleep(0)
         if wait:
             try:
@@ -138,6 +151,20 @@ class RunManager:
             if registration := self._webhooks.pop(manager, None):
                 await asyncio.to_thread(registration.close)
 
+    def take_outcome(self) -> BaseException | None:
+        """Return what `pytest.fail()` or its like raised in a manager. Exit will not raise it."""
+        self._taken = next(filter(None, map(self._outcome_of, self._running)), None)
+        return self._taken
+
+    def _announce_outcome(self, manager: Manager) -> None:
+        # Not at once: a test in `settled()` is about to get the outcome, and may expect it.
+        loop = asyncio.get_running_loop()
+        loop.call_later(1, lambda: self._outcome_of(manager) and self._on_outcome())
+
+    def _outcome_of(self, manager: Manager) -> BaseException | None:
+        error = manager.failure if manager in self._running else None
+        return error if isinstance(error, _OUTCOMES) else None
+
     def _connect_webhooks(self, manager: Manager, settings: Settings) -> Settings:
         if settings.webhook_self_signed:
             return settings
@@ -159,13 +186,16 @@ class RunManager:
 
     def _account(self, manager: Manager, settings: Settings) -> str:
         """Make a ServiceAccount that no earlier test has granted anything."""
-        program = manager.program
-        account = {"name": f"{program.name}-{next(_accounts)}", "namespace": _NAMESPACE}
-        scope = sorted(settings.namespaces or program.namespaces or ())
-        lease = settings.lease_namespace or _NAMESPACE, settings.lease_name
-        needed = declared_grants(program) | runtime_grants(program, *lease, scope=scope)
-        subject = {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": account}
-        return install_rbac(self._plane, [subject, *roles(account["name"], needed, account, scope)])
+        objects = rbac_for(
+            manager.program,
+            _NAMESPACE,
+            settings.namespaces,
+            lease_name=settings.lease_name,
+            lease_namespace=settings.lease_namespace,
+            sharded=settings.sharded,
+            name=f"{manager.name}-{next(_accounts)}",
+        )
+        return install_rbac(self._plane, objects)
 
     def _install_crds(self, crds: list[Json], replace: bool | None) -> None:
         plane, ours = self._plane, []

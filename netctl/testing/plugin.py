@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from netctl.testing.controlplane.process import Process
 
 _NO_ASYNCIO = "an async test with netctl's fixtures needs pytest-asyncio: pip install 'netctl[dev]'"
+_RUN_MANAGER = pytest.StashKey["RunManager"]()
 
 
 @pytest.hookimpl(trylast=True)
@@ -51,6 +52,17 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
     is_async = ours and inspect.iscoroutinefunction(getattr(item, "obj", None))
     if is_async and not item.config.pluginmanager.has_plugin("asyncio"):
         pytest.fail(_NO_ASYNCIO, pytrace=False)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
+    """Let `pytest.fail()` in a reconciler decide the test, whatever the test itself made of it."""
+    try:
+        return (yield)
+    finally:
+        run = item.stash.get(_RUN_MANAGER, None)
+        if run and (outcome := run.take_outcome()):
+            raise outcome from None
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -169,10 +181,19 @@ class _ShortNames:
 
 @pytest.fixture
 async def run_manager(
-    control_plane: ControlPlane, _netctl_leftovers: Leftovers
+    control_plane: ControlPlane, _netctl_leftovers: Leftovers, request: pytest.FixtureRequest
 ) -> AsyncIterator[RunManager]:
     """`await run_manager(manager)` runs it, under its own RBAC, until the test ends."""
+    import asyncio
+
     from netctl.testing import RunManager
 
-    async with RunManager(control_plane, _netctl_leftovers) as run:
+    def cancel_test() -> None:
+        code = inspect.unwrap(request.function).__code__
+        for task in asyncio.all_tasks():
+            if getattr(task.get_coro(), "cr_code", None) is code:
+                task.cancel()
+
+    async with RunManager(control_plane, _netctl_leftovers, cancel_test) as run:
+        request.node.stash[_RUN_MANAGER] = run
         yield run

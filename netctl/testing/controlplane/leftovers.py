@@ -75,9 +75,8 @@ class Leftovers:
 
 
 async def _remove(client: Client, kind: Kind[Any], obj: Resource) -> None:
-    path = (await client.discovery.resolve(kind)).path(obj.namespace, obj.name)
     with contextlib.suppress(NotFound):
         if obj.metadata.finalizers:
             await client.patch(Ref(kind, obj.name, obj.namespace), {"metadata": {"finalizers": []}})
         # There is no kubelet to end a Pod's grace period.
-        await client.transport.request("DELETE", path, params={"gracePeriodSeconds": "0"})
+        await client.delete(Ref(kind, obj.name, obj.namespace), grace_period=0)

@@ -16,6 +16,7 @@ from typing import Any, Self
 from netctl.api.kinds import kind_of
 from netctl.base.errors import ConfigError
 from netctl.documents import read_objects
+from netctl.runtime.manifests.crds import advice_for
 from netctl.testing.binaries import binary, require_extra
 from netctl.testing.controlplane.crds import is_served
 from netctl.testing.controlplane.errors import KubectlFailed, RequestFailed
@@ -191,7 +192,7 @@ class ControlPlane:
         objects = [source for source in sources if isinstance(source, Mapping)]
         objects += read_objects(paths) if paths else []
         crds = [obj for obj in objects if obj.get("kind") == "CustomResourceDefinition"]
-        uids = {self.apply(crd, field_manager=field_manager)["metadata"]["uid"] for crd in crds}
+        uids = {self._apply_crd(crd, field_manager)["metadata"]["uid"] for crd in crds}
         for crd in crds:
             wait_until(partial(is_served, self.request, crd), f"the CRD {crd['metadata']['name']}")
         if uids - self._crd_uids:
@@ -319,6 +320,15 @@ class ControlPlane:
         )
         process.wait_ready(lambda: "Starting Kubernetes Scheduler" in process.log())
         return process
+
+    def _apply_crd(self, crd: Mapping[str, Any], field_manager: str) -> Any:
+        try:
+            return self.apply(crd, field_manager=field_manager)
+        except RequestFailed as error:
+            advice = []
+            with suppress(LookupError, TypeError):  # it may be refused for being malformed
+                advice = advice_for(dict(crd))
+            raise RequestFailed("; ".join([str(error), *advice]), error.status) from None
 
     def _write_credentials(self) -> None:
         self.ca_file = write_private(self.folder / "ca.crt", self.authority.cert)

@@ -73,10 +73,7 @@ class Kubelet:
                 async with ctx.client.edit(pod, status=True):
                     pod["status"] |= status
             if metadata.get("deletionGracePeriodSeconds"):
-                path = f"/api/v1/namespaces/{key.namespace}/pods/{key.name}"
-                await ctx.client.transport.request(
-                    "DELETE", path, params={"gracePeriodSeconds": "0"}
-                )
+                await ctx.client.delete(pod, grace_period=0)
         return Result(requeue_after=0.5) if deferred else None
 
     def _free_address(self, node_name: str) -> str:
