@@ -1,31 +1,30 @@
-"""`netctl dev`: the sidecar on a real, throw-away control plane and the GCE emulator."""
+"""`netctl dev`, and `dev` of any manager's program: a real, throw-away cluster to run it on.
+
+The command's process holds the sandbox (`sandbox`). It starts itself again as a child (`process`,
+`child`), which is the operator, so that a restart picks up edited code and keeps the cluster.
+"""
 
 import argparse
+import os
 
 from netctl.cli import run as sidecar
-from netctl.runtime.command import flags
+from netctl.cli.dev import options
+
+#: Tells the sidecar's child process where the emulator's gce.conf is.
+CLOUD_CONFIG_VARIABLE = "NETCTL_DEV_CLOUD_CONFIG"
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
-    """Add the command's flags."""
-    add = parser.add_argument
-    add("-f", "--filename", action="append", metavar="PATH", help="apply these, not the samples")
-    add(
+    """Add the flags of `netctl dev`."""
+    options.add_sandbox_flags(parser, sidecar.NAME, "apply these, not the samples")
+    parser.add_argument(
         "--subnet",
         action="append",
         default=[],
         metavar="VPC/NAME=CIDR[,RANGE=CIDR...]",
         help="add a subnet to the emulator; may be repeated",
     )
-    flags.add_switch(
-        parser, "--once", "exit when all has settled: 0 if all is ready, else 1", False
-    )
-    add(
-        "--timeout", type=flags.duration, default=120, metavar="TIME", help="of --once; default: 2m"
-    )
-    add("-o", "--output", choices=["json"], help="print the settled objects as a List")
     sidecar.add_choices(parser)
-    flags.add_manager_flags(parser, sidecar.NAME, local=True)
     parser.set_defaults(cluster_cidr="10.4.0.0/14")
 
 
@@ -33,7 +32,14 @@ add_plugin_flags = sidecar.add_plugin_flags
 
 
 def run(args: argparse.Namespace) -> int:
-    """Run until settled with `--once`, else until a signal."""
-    from netctl.cli.dev.sandbox import run_sandbox
+    """Run the sidecar until settled with `--once`, else until a signal."""
+    from netctl.cli.dev import child
 
-    return run_sandbox(args)
+    if child.is_child():
+        from netctl.cloud import load_gce_config
+
+        host = sidecar.build(args, lambda: load_gce_config(os.environ[CLOUD_CONFIG_VARIABLE]))
+        return child.serve(host.manager, args, verbosity=-1)
+    from netctl.cli.dev.sidecar import run_sidecar
+
+    return run_sidecar(args)

@@ -1,177 +1,317 @@
-"""Starts the sandbox, applies the objects, and follows them."""
+"""Starts the cluster and the operator, applies the objects, and follows them and the sources."""
 
 import argparse
 import asyncio
 import contextlib
-import dataclasses
 import json
 import shlex
+import signal
+import time
 from collections.abc import Iterator
-
-from rich.console import Console
+from pathlib import Path
 
 import netctl
-from netctl.api.kinds import kind_of
-from netctl.base.text import printable
-from netctl.cli import run as sidecar
-from netctl.cli.dev import board, samples, standins
-from netctl.cli.dev.validators import install_stand_ins
-from netctl.controllers import Host, kinds
+from netctl import Json
+from netctl.base.errors import ConfigError
+from netctl.cli.dev import installation, process, tree
+from netctl.cli.dev.child import Needs
+from netctl.cli.dev.display import Display
+from netctl.cli.dev.mirror import Mirror
+from netctl.cli.dev.scenario import Scenario
+from netctl.cli.output import emit, silence_logs
 from netctl.documents import read_objects
-from netctl.runtime.command import flags, process
-from netctl.runtime.manifests import crd_for
-from netctl.testing import ControlPlane, GceEmulator
-from netctl.testing.binaries import binary
-from netctl.testing.webhooks import registered_webhooks
+from netctl.runtime.command import flags
+from netctl.runtime.status.client import fetch
+from netctl.runtime.status.report import Report
+from netctl.testing import ControlPlane, Workloads, binaries
 
-_POLL = 0.2
-_APPLIED_FIRST = ("Namespace", "CustomResourceDefinition")
+_POLL = 0.1
+# Without --once, the user gets the cluster after this long even if it has not settled.
+_PATIENCE = 10
+_STAND_IN = "Pods are simulated: a stand-in kubelet reports them as ready, and runs nothing."
 
 
-def run_sandbox(args: argparse.Namespace) -> int:
+def run_sandbox(args: argparse.Namespace, scenario: Scenario, display: Display) -> int:
     """Return the exit status. Everything that can be wrong with the input is found first."""
-    given = read_objects(args.filename) if args.filename else None
-    subnets = list(map(samples.SampleSubnet.parse, args.subnet))
+    given = read_objects(args.filename) if args.filename else scenario.samples(once=args.once)
     settings = flags.settings_from(args)
-    console = Console(stderr=bool(args.output), markup=False, highlight=False, emoji=False)
-    with GceEmulator() as gce:
-        config = gce.config(vpc=samples.CLUSTER_VPC, subnet=samples.CLUSTER_SUBNET)
-        host = sidecar.build(args, lambda: config)
-        clusters = "managedcluster" in host.enabled
-        networks = set(host.enabled) != {"managedcluster"}
-        for subnet in [*(samples.SUBNETS if networks else ()), *subnets]:
-            gce.add_subnet(*subnet)
-        objects = samples.objects() if networks else []
-        if clusters:
-            objects += read_objects([str(standins.SAMPLE)])
-            gce.after_write = lambda call: console.print(
-                printable(f"cloud: {call} {call.body.get('name', '')}"), style="dim", soft_wrap=True
-            )
-        objects = objects if given is None else given
-        console.print("Starting etcd and kube-apiserver...")
-        with ControlPlane() as plane, contextlib.ExitStack() as stack:
-            own = [informer.kind for informer in host.manager.program.informers]
-            defined = dict.fromkeys([kinds.ParamSet, kinds.Network])
-            crds = [*map(crd_for, defined), *(crd_for(kind) for kind in own if kind.crd)]
-            crds += standins.standin_crds() if clusters else []
-            plane.install_crds(*{crd["metadata"]["name"]: crd for crd in crds}.values())
-            settings = dataclasses.replace(settings, kubeconfig=plane.kubeconfig)
-            if args.webhooks:
-                install_stand_ins(plane)
-                settings = stack.enter_context(registered_webhooks(plane, host.manager, settings))
-            session = _Session(args, host, plane, settings, console)
-            crashed = process.serve(
-                lambda: session.run(objects),
-                host.manager.stop,
-                grace=settings.shutdown_grace,
-                verbosity=args.v or -1,
-            )
-            return crashed or session.status
+    binaries.require_extra("watchfiles")
+    binaries.folder()  # a first install draws progress bars of its own
+    silence_logs()
+    with display, contextlib.ExitStack() as stack:
+        with display.step("Starting etcd and kube-apiserver"):
+            plane = stack.enter_context(ControlPlane())
+            scenario.prepare(plane)
+        installed = installation.Installation(plane, settings, confined=args.rbac)
+        stack.enter_context(installed)
+        return asyncio.run(_Session(args, scenario, display, plane, installed, stack).run(given))
 
 
 class _Session:
+    """One sandbox, through any number of runs of the operator."""
+
+    _operator: process.OperatorProcess
+    _client: netctl.Client
+    _mirror: Mirror
+
     def __init__(
         self,
         args: argparse.Namespace,
-        host: Host,
+        scenario: Scenario,
+        display: Display,
         plane: ControlPlane,
-        settings: netctl.Settings,
-        console: Console,
+        installed: installation.Installation,
+        resources: contextlib.ExitStack,
     ) -> None:
-        self._args, self._manager, self._plane = args, host.manager, plane
-        self._settings, self._console, self._board = settings, console, board.Board(console)
-        self._followed = [found for name in host.enabled for found in board.FOLLOWED.get(name, ())]
-        #: An interrupted `--once` has not succeeded.
-        self.status = int(args.once)
+        self._args, self._scenario, self._display = args, scenario, display
+        self._plane, self._installed, self._resources = plane, installed, resources
+        self._files = [Path(name).resolve() for name in args.filename or () if name != "-"]
+        self._needs = Needs([], [], [], [], [])
+        self._has_workloads = False
+        #: The user's objects that are not stored yet, and the UIDs of those that are.
+        self._unapplied: list[Json] = []
+        self._given: set[str] = set()
+        self._report: Report | None = None
+        self._failures: dict[str, tree.Failure] = {}
+        self._nodes: list[tree.Node] = []
+        self._pause = _POLL
 
-    async def run(self, objects: list[netctl.Json]) -> None:
-        following = asyncio.create_task(self._follow(objects))
-        following.add_done_callback(lambda _: self._manager.stop())
-        try:
-            await self._manager.run(self._settings)
-        finally:
-            following.cancel()
-            await asyncio.wait([following])
-        if not following.cancelled():
-            following.result()
-
-    async def _follow(self, objects: list[netctl.Json]) -> None:
-        await self._manager.started()
-        config = await asyncio.to_thread(netctl.load_config, self._plane.kubeconfig)
-        async with netctl.Client(config, field_manager="netctl-dev") as client:
-            objects = sorted(objects, key=lambda obj: obj.get("kind") not in _APPLIED_FIRST)
-            accepted = all([await self._apply(client, obj) for obj in objects])
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(self._args.timeout if self._args.once else 10):
-                    await self._until_settled(client)
-            found, rows = await self._look(client)
-            self._board.show_table(rows)
-            if self._args.output:
-                print(
-                    json.dumps({"apiVersion": "v1", "kind": "List", "items": found}, indent=2),
-                    flush=True,
-                )
-            if self._args.once:
-                self.status = int(not accepted or any(row.state != "ready" for row in rows))
-                return
-            for line in self._instructions():
-                self._console.print(line, soft_wrap=True)
-            while True:
-                await asyncio.sleep(_POLL)
-                await self._look(client)
-
-    async def _apply(self, client: netctl.Client, obj: netctl.Json) -> bool:
-        try:
-            meta, resource = netctl.meta(obj), await client.discovery.resolve(kind_of(obj))
-            # What `kubectl get` saved from another cluster is applied as a new object.
-            kept = ("name", "generateName", "labels", "annotations", "finalizers")
-            metadata = {key: value for key, value in obj["metadata"].items() if key in kept}
-            if resource.namespaced:
-                metadata["namespace"] = space = meta.namespace or "default"
-                await client.apply(
-                    {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": space}}
-                )
-            if resource.kind == "CustomResourceDefinition":
-                await asyncio.to_thread(self._plane.install_crds, obj | {"metadata": metadata})
-            else:
-                await (client.apply if meta.name else client.create)(obj | {"metadata": metadata})
-        except (netctl.NetctlError, ValueError, KeyError) as error:
-            name = f"{obj.get('kind')}/{obj.get('metadata', {}).get('name')}"
-            self._console.print(
-                printable(f"{name} was refused: {error}"), style="red", soft_wrap=True
+    async def run(self, objects: list[Json]) -> int:
+        self._unapplied = list(map(installation.as_new, objects))
+        session = asyncio.current_task()
+        assert session
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, session.cancel)
+        async with contextlib.AsyncExitStack() as stack:
+            config = netctl.load_config(self._plane.kubeconfig)
+            self._client = netctl.Client(config, field_manager="netctl-dev")
+            await stack.enter_async_context(self._client)
+            self._mirror = await stack.enter_async_context(
+                contextlib.aclosing(Mirror(self._client))
             )
-            return False
-        return True
-
-    async def _until_settled(self, client: netctl.Client) -> None:
-        while True:
+            stack.callback(asyncio.create_task(self._animate()).cancel)
+            await self._spawn()
+            stack.push_async_callback(lambda: self._operator.stop())
             try:
-                await self._manager.settled(_POLL * 5)
-            except TimeoutError:
-                await self._look(client)
-                continue
-            states = {row.state for row in (await self._look(client))[1]}
-            if "failed" in states or "waiting" not in states:
+                return await (self._once() if self._args.once else self._until_interrupted())
+            except asyncio.CancelledError:
+                return int(self._args.once)  # an interrupted --once has not succeeded
+
+    async def _once(self) -> int:
+        if not await self._start():
+            return 2 if self._operator.exit_status == 2 else 1
+        settled = await self._settle(self._args.timeout)
+        self._print(last=True)
+        problems = list(self._problems())
+        if not (settled or problems):
+            problems.append(f"not settled after {self._args.timeout:g} s")
+        for problem in problems:
+            self._display.say(problem, "red")
+        return int(bool(problems))
+
+    async def _until_interrupted(self) -> int:
+        saved: asyncio.Queue[set[Path]] = asyncio.Queue()
+        async with contextlib.aclosing(process.Watcher(saved.put_nowait, self._files)) as watcher:
+            watcher.watch()
+            if await self._start():
+                await self._settle(_PATIENCE)
+            watcher.watch(self._needs.source_folders)
+            self._print(last=False)
+            self._scenario.settled()
+            self._print_instructions()
+            while True:
+                await self._look()
+                self._display.set_footer(*self._footer())
+                changed = set[Path]()
+                while not saved.empty():
+                    changed |= saved.get_nowait()
+                if changed:
+                    await self._follow_edit(changed)
+                    watcher.watch(self._needs.source_folders)
+                await asyncio.sleep(self._pause)
+
+    async def _follow_edit(self, changed: set[Path]) -> None:
+        sources = sorted(path.name for path in changed if path.suffix == ".py")
+        if len(sources) < len(changed):
+            try:
+                self._unapplied = list(map(installation.as_new, read_objects(self._files)))
+            except ConfigError as error:
+                self._display.say(str(error), "red")
+        if not sources:
+            await self._apply()
+            return
+        self._display.say(f"{', '.join(sources)} changed: restarting", "cyan")
+        self._display.forget_logs()
+        # The new process loads its modules while the old one shuts down.
+        old = self._operator
+        await asyncio.gather(old.stop(), self._spawn())
+        await self._start()
+
+    async def _spawn(self) -> None:
+        start = process.OperatorProcess.start
+        self._operator = await start(self._scenario.environ, self._display.log)
+
+    async def _start(self) -> bool:
+        """Install what the new process needs, let it run, and apply what is left to apply."""
+        name, operator = self._scenario.name, self._operator
+        try:
+            with self._display.step(f"Starting {name}"):
+                if needs := await operator.needs():
+                    self._needs = needs
+                    await self._install(needs)
+                    await self._until_up()
+        except netctl.NetctlError as error:
+            self._display.say(f"{name} cannot run: {error}", "red")
+            await operator.stop()
+        else:
+            if operator.exit_status is None:
+                await self._start_workloads()
+                await self._apply()
+                return True
+            await operator.stop()
+            self._display.say(f"{name} exited with status {operator.exit_status}", "red")
+        return False
+
+    async def _install(self, needs: Needs) -> None:
+        crds = [obj for obj in self._unapplied if obj["kind"] == installation.CRD]
+        await asyncio.to_thread(self._plane.install_crds, *crds)
+        self._unapplied = [obj for obj in self._unapplied if obj["kind"] != installation.CRD]
+        placement = await asyncio.to_thread(self._installed.install, needs.manifests)
+        for api_version, name in needs.required:
+            try:
+                await self._client.discovery.resolve(netctl.kind(api_version, name))
+            except netctl.KindNotServed:
+                advice = "give its CRD with -f, or declare its model with crd=True"
+                raise ConfigError(f"the sandbox has no {name} in {api_version}: {advice}") from None
+        self._operator.place(placement)
+        self._mirror.follow(self._scenario.roots(needs))
+
+    async def _until_up(self) -> None:
+        deadline = time.monotonic() + self._args.timeout
+        while self._operator.exit_status is None:
+            await self._look()
+            if self._report and not self._report.waiting:
                 return
-            await asyncio.sleep(_POLL)
+            if time.monotonic() > deadline:
+                cause = self._report.waiting if self._report else "it does not answer"
+                raise ConfigError(f"not started after {self._args.timeout:g} s: {cause}")
+            await asyncio.sleep(_POLL / 4)
 
-    async def _look(self, client: netctl.Client) -> tuple[list[netctl.Json], list[board.Row]]:
-        found = [
-            (o, condition) for kind, condition in self._followed for o in await client.list(kind)
-        ]
-        rows = [row for obj, condition in found if (row := board.row_for(obj, condition))]
-        self._board.show_changes(rows)
-        return [obj for obj, _ in found], rows
+    async def _start_workloads(self) -> None:
+        if self._has_workloads:
+            return
+        self._has_workloads = True
+        try:
+            with self._display.step("Starting Kubernetes' controllers and scheduler"):
+                await asyncio.to_thread(self._resources.enter_context, Workloads(self._plane))
+        except ConfigError as error:  # envtest's folder of programs lacks these two
+            self._display.say(f"Workloads will not come up: {error}", "yellow")
+        else:
+            self._display.say(_STAND_IN, "dim")
 
-    def _instructions(self) -> Iterator[str]:
-        paths = self._plane.kubeconfig, binary("kubectl").parent
+    async def _apply(self) -> None:
+        objects, self._unapplied = self._unapplied, []
+        kinds = []
+        with self._display.step("Applying the objects") if objects else contextlib.nullcontext():
+            for obj in sorted(objects, key=lambda obj: obj["kind"] not in installation.FIRST):
+                try:
+                    stored = await installation.apply(self._plane, self._client, obj)
+                except (netctl.NetctlError, ValueError, KeyError) as error:
+                    self._display.say(f"{installation.label(obj)} was refused: {error}", "red")
+                    self._unapplied.append(obj)
+                    continue
+                if obj["kind"] not in installation.FIRST:
+                    self._given.add(stored["metadata"]["uid"])
+                    kinds.append((obj["apiVersion"], obj["kind"]))
+        self._mirror.follow(self._scenario.others(self._needs, kinds))
+
+    async def _look(self, *, refresh: bool = False) -> None:
+        """Ask the operator how it is doing, and rebuild the tree."""
+        self._report = None
+        if self._operator.exit_status is None:
+            with contextlib.suppress(netctl.NetctlError, TimeoutError):
+                async with asyncio.timeout(None if refresh else 1):
+                    self._report = await fetch(self._installed.status_address, refresh=refresh)
+        if refresh:
+            await self._mirror.refresh()
+        if self._report and not self._report.blocked_at:  # else the last errors stay on show
+            self._failures = tree.failures_in(self._report)
+        began = time.process_time()
+        roots = {name for _, name in self._scenario.roots(self._needs)}
+
+        def is_root(obj: Json) -> bool:
+            system = obj["metadata"].get("namespace", "").startswith("kube-")
+            return obj["metadata"]["uid"] in self._given or (obj["kind"] in roots and not system)
+
+        objects = self._mirror.objects()
+        self._nodes = tree.forest(objects, is_root, self._scenario.summary_of, self._failures)
+        self._display.show(self._nodes)
+        # A large tree is rebuilt less often, which leaves most of a core to the operator.
+        self._pause = max(_POLL, 4 * (time.process_time() - began))
+
+    async def _settle(self, timeout: float) -> bool:
+        """Wait until all is well, or nothing more is going to happen. False if time runs out."""
+        with contextlib.suppress(TimeoutError), self._display.step("Waiting for all to settle"):
+            async with asyncio.timeout(timeout):
+                seen, since, confirming = None, 0.0, False
+                while self._operator.exit_status is None:
+                    await self._look(refresh=confirming)
+                    if (states := tree.states(self._nodes)) != seen:
+                        seen, since, confirming = states, time.monotonic(), False
+                    at_rest = tree.at_rest(self._nodes, self._report, time.monotonic() - since)
+                    if at_rest and confirming:
+                        break
+                    # The caches may lag, so rest counts only once fresh lists have confirmed it.
+                    confirming = at_rest
+                    await asyncio.sleep(self._pause)
+                return True
+        return False
+
+    def _problems(self) -> Iterator[str]:
+        if (status := self._operator.exit_status) is not None:
+            yield f"{self._scenario.name} exited with status {status}"
+        if self._args.filename or self._scenario.all_must_be_ready:
+            yield from (f"{installation.label(obj)} was refused" for obj in self._unapplied)
+        for node in tree.walk(self._nodes):
+            given = node.obj and node.obj["metadata"]["uid"] in self._given
+            if node.failure:
+                yield f"{node.name} fails to reconcile"
+            elif node.troubled and (given or self._scenario.all_must_be_ready):
+                yield f"{node.name} is not ready"
+
+    def _print(self, *, last: bool) -> None:
+        self._display.print_tree(last=last)
+        if self._args.output:
+            found = (self._scenario.printed(n.obj) for n in tree.walk(self._nodes) if n.obj)
+            listed = {"apiVersion": "v1", "kind": "List", "items": list(filter(None, found))}
+            emit(json.dumps(listed, indent=2) + "\n")
+
+    def _print_instructions(self) -> None:
+        paths = self._plane.kubeconfig, binaries.folder()
         kubeconfig, folder = (shlex.quote(str(path)) for path in paths)
-        yield "In another terminal:"
-        yield f'  export KUBECONFIG={kubeconfig} PATH="$PATH":{folder}'
-        if not self._args.filename:
-            for purpose, command in samples.THINGS_TO_TRY.items():
-                yield f"  {command}  # {purpose}"
-        for name in self._args.webhooks:
-            bad = shlex.quote(json.dumps(samples.REFUSED[name]))
-            yield f"  echo {bad} | kubectl apply -f -  # see a webhook refuse"
-        yield "Changes show up below. Ctrl-C stops and removes everything."
+        export = f'export KUBECONFIG={kubeconfig} PATH="$PATH":{folder}'
+        (self._plane.folder / "env").write_text(f"{export}\n", encoding="utf-8")
+        say = self._display.say
+        say("In another terminal:")
+        say(f"  {export}")
+        address, files = self._installed.status_address, bool(self._args.filename)
+        for purpose, command in self._scenario.things_to_try(address, files=files):
+            say(f"  {command}  # {purpose}")
+        say("Changes show up below. Ctrl-C stops and removes everything.")
+
+    def _footer(self) -> Iterator[tuple[str, str]]:
+        name = self._scenario.name
+        if (status := self._operator.exit_status) is not None:
+            yield f"{name} has stopped with status {status}; save a fix to restart it", "red"
+        elif self._report is None:
+            yield f"{name} does not answer", "yellow"
+        elif self._report.blocked_at:
+            yield f"{name}'s event loop is blocked at {self._report.blocked_at}", "yellow"
+        else:
+            yield f"{name} is running; saving a source file restarts it", "green"
+        yield f"For kubectl: source {shlex.quote(str(self._plane.folder / 'env'))}", "dim"
+
+    async def _animate(self) -> None:
+        while True:
+            self._display.tick()
+            await asyncio.sleep(_POLL)

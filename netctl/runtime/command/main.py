@@ -14,6 +14,10 @@ from netctl.runtime.settings import Settings
 #: the exit status. `own_flags` is the parser that the author gave to `Manager.main`, or None.
 COMMANDS = {
     "migrate": ("netctl.admission.conversion.command", "rewrite objects in their stored version"),
+    "dev": (
+        "netctl.cli.dev.command",
+        "run it on a throw-away cluster, and restart it on each save",
+    ),
     "manifests": ("netctl.runtime.manifests.command", "print what it needs in a cluster"),
     "status": ("netctl.runtime.status.command", "ask it, while it runs, why an object is stuck"),
 }

@@ -1,6 +1,5 @@
 import json
 import shlex
-import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +8,7 @@ import pytest
 
 from netctl import ConfigError
 from netctl.cli.dev.samples import SampleSubnet
+from tests.support import sandbox
 
 DEV = (sys.executable, "-m", "netctl", "dev")
 OWN = """\
@@ -42,33 +42,12 @@ def test_own_objects_and_subnets_and_a_failure(tmp_path):
 
 
 def test_the_printed_commands_work_and_ctrl_c_leaves_nothing():
-    with subprocess.Popen(DEV, stdout=subprocess.PIPE, text=True) as process:
-
-        def read_to(text):
-            lines = []
-            while not lines or text not in lines[-1]:
-                lines.append(process.stdout.readline())
-                assert lines[-1], f"it ended before printing {text}"
-            return [line.strip() for line in lines]
-
-        try:
-            read_to("In another terminal")
-            export, *commands, _ = read_to("Ctrl-C")
-            effects = (
-                "",
-                "10.10.0.0/16",
-                "SubnetNotFound",
-                "held by Network",
-                "Set/rdma-7 deleted",
-            )
-            for command, effect in zip(commands, effects, strict=True):
-                subprocess.run(["bash", "-c", f"{export}; {command}"], check=True, timeout=60)
-                if effect:
-                    read_to(effect)
-        finally:
-            process.send_signal(signal.SIGINT)
-        assert process.wait(60) == 0
-    assert not Path(shlex.split(export)[1].removeprefix("KUBECONFIG=")).parent.exists()
+    effects = ("", "10.10.0.0/16", "SubnetNotFound", "held by Network", "Set/rdma-7 deleted")
+    with sandbox.dev(*DEV) as session:
+        for command, effect in zip(session.instructions(), effects, strict=True):
+            assert session.shell(command).returncode == 0
+            session.read_to(effect)
+    assert not Path(shlex.split(session.export)[1].removeprefix("KUBECONFIG=")).parent.exists()
 
 
 @pytest.mark.parametrize(
