@@ -168,6 +168,7 @@ class Webhooks:
             for read in (*reads, *gets):
                 self._manager.allow(read, "get")
             self._hooks[hook.path] = hook
+            self._manager.program.admitted.append(kind)
             return handler
 
         return declare

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, Protocol, TypeVar
 
 from netctl.api.codec import Json
+from netctl.api.kinds import Kind
 from netctl.base.clock import Clock
 from netctl.base.metrics import Registry
 from netctl.cache.informer import Informer
@@ -73,6 +74,8 @@ class Program:
     tasks: dict[Callable[[], Awaitable[None]], list[Informer[Any]]] = field(default_factory=dict)
     shared: list[Shared[Any]] = field(default_factory=list)
     servers: list[Server] = field(default_factory=list)
+    #: The kinds that have admission hooks. Their CRDs may be the program's, with no informer.
+    admitted: list[Kind[Any]] = field(default_factory=list)
     #: The group and name of each kind that the program's own webhook converts.
     converted: set[tuple[str, str]] = field(default_factory=set)
     liveness: dict[str, Check] = field(default_factory=dict)

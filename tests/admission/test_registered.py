@@ -113,3 +113,12 @@ def test_the_api_server_accepts_the_manifests(control_plane, namespace):
     assert (entry["failurePolicy"], entry["sideEffects"]) == ("Fail", "None")
     assert entry["namespaceSelector"]["matchExpressions"][0]["values"] == ["kube-system", namespace]
     assert "ValidatingWebhookConfiguration" in made
+
+
+def test_a_kind_that_has_only_a_hook_gets_its_crd():
+    class Rule(netctl.Resource, api_version="example.com/v1", crd=True):
+        text: str
+
+    manager = netctl.Manager("rules")
+    Webhooks(manager).validate(Rule)(edit_dict)
+    assert manifests(manager.program, "default")[0]["metadata"]["name"] == "rules.example.com"

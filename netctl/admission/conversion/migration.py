@@ -37,17 +37,16 @@ async def migrate_storage(
     number of objects done and their total.
     """
     kind = as_kind(model)
-    resource = await client.discovery.resolve(kind)
-    crd = await client.get(CRD, resource.name)
+    name = f"{kind.plural}.{kind.group}"
+    crd = await client.get(CRD, name)
     [storage] = (version["name"] for version in crd["spec"]["versions"] if version["storage"])
     if storage != kind.version:
         raise ConfigError(
-            f"the cluster stores {resource.name} as {storage}, not {kind.version}: "
-            "apply the manifests first"
+            f"the cluster stores {name} as {storage}, not {kind.version}: apply the manifests first"
         )
     if crd["status"]["storedVersions"] == [storage]:
         return 0
-    await _until_storing(client, kind, resource.root)
+    await _until_storing(client, kind)
     metadata_only = ModelKind(Resource, Identity(kind.api_version, kind.name, None, None))
     keys = [obj.key for obj in await client.list(metadata_only)]
     await _rewrite(client, metadata_only, keys, progress or (lambda *_: None))
@@ -55,8 +54,9 @@ async def migrate_storage(
     return len(keys)
 
 
-async def _until_storing(client: "Client", kind: Kind[Any], root: str) -> None:
+async def _until_storing(client: "Client", kind: Kind[Any]) -> None:
     """Wait until the API server has taken up the CRD's storage version. Discovery has its hash."""
+    root = (await client.discovery.resolve(kind)).root
     digest = hashlib.sha256(f"{kind.api_version}/{kind.name}".encode()).digest()
     wanted = base64.b64encode(digest[:8]).decode()
     for _ in range(_SWITCH_SECONDS * 10):

@@ -35,7 +35,7 @@ def manifests(
 
 def crds_of(program: Program, namespace: str, *, self_signed: bool = False) -> list[Json]:
     """Return the CRDs of a program's own kinds, with all their versions."""
-    kinds = (informer.kind for informer in program.informers)
+    kinds = [informer.kind for informer in program.informers] + program.admitted
     single = crds_for(kind for kind in kinds if (kind.group, kind.name) not in program.converted)
     return single + [obj for obj in _served(program, namespace, self_signed) if obj["kind"] == _CRD]
 

@@ -106,7 +106,7 @@ async def test_an_upgrade_from_one_version_to_the_next(
     async def stored_versions():
         return (await client.get(CRD, name))["status"]["storedVersions"]
 
-    with pytest.raises(netctl.KindNotServed):
+    with pytest.raises(netctl.ConfigError, match="apply the manifests first"):
         await migrate_storage(client, Relay)
     # Its cache cannot be filled without its own webhook.
     await run_manager(manager, replace_crds=True)
