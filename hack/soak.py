@@ -1,4 +1,4 @@
-"""Run two replicas of `netctl run` through churn and faults, and check all that they did."""
+"""Run the sidecar and a sharded operator through churn and faults, and check what they did."""
 
 import sys
 from pathlib import Path

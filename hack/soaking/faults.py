@@ -1,11 +1,13 @@
-"""The faults. Each method does one to the leader or to all, lets it act, and undoes it."""
+"""The faults of both soaks. Each method causes one, lets it act, and undoes it."""
 
 import random
+import shutil
 import signal
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 
-from netctl.testing import ControlPlane, FaultRelay, GceEmulator
+from netctl.testing import ControlPlane, FaultRelay
 from netctl.testing.relay.faults import RelayedRequest
 
 from .churn import Churn
@@ -14,55 +16,72 @@ from .fleet import Fleet, Replica
 Fault = Callable[[], None]
 
 
-class Faults:
+class Faults(ABC):
     """Their order, lengths and kinds of error depend on the seed alone."""
 
-    def __init__(
-        self, plane: ControlPlane, gce: GceEmulator, fleet: Fleet, churn: Churn, seed: int
-    ) -> None:
-        self._plane, self._gce, self._fleet, self._churn = plane, gce, fleet, churn
+    def __init__(self, plane: ControlPlane, fleet: Fleet, churn: Churn, seed: int) -> None:
+        self._plane, self._fleet, self._churn = plane, fleet, churn
         self._random = random.Random(seed)
-        #: For each signal, the seconds that it took until there was another leader.
+        #: For each signal, the seconds that it took until others had taken over the work.
         self.takeovers: dict[str, list[float]] = {}
-        self._lethal = [self.kill_leader, self.freeze_leader, self.terminate_leader]
+        self._lethal = [self.kill_replica, self.freeze_replica, self.terminate_replica]
         self._breaks = [self.silence_connections, self.cut_connections, self.restart_apiserver]
         self._mild = [
-            *(self.fail_cloud, self.lose_replies, self.hang_cloud, self.expire_watches),
+            *(self.lose_replies, self.expire_watches, self.answer_404),
             *(self.refuse_writes, self.delay_watches),
         ]
 
     def failover(self) -> tuple[list[Fault], Iterator[Fault]]:
-        """Return faults that end leaders: those that every run has, and an endless supply."""
+        """Return faults that end processes: those that every run has, and an endless supply."""
         return self._breaks + self._lethal, self._dealt(
             2 * self._lethal + self._breaks + self._mild
         )
 
     def endurance(self) -> tuple[list[Fault], Iterator[Fault]]:
-        """Return, likewise, faults that a leader with a long Lease must outlive."""
-        return self._mild, self._dealt(self._breaks + 2 * self._mild)
+        """Return, likewise, faults that processes with a long Lease must outlive."""
+        breaks = [*self._breaks, self.restore_etcd]
+        return [*self._mild, self.restore_etcd], self._dealt(breaks + 2 * self._mild)
 
-    def kill_leader(self) -> None:
-        self._depose(self._fleet.leader(), signal.SIGKILL)
+    @abstractmethod
+    def _victim(self) -> Replica:
+        """Wait for a replica that is at work."""
 
-    def terminate_leader(self) -> None:
-        self._depose(self._fleet.leader(), signal.SIGTERM)
+    @abstractmethod
+    def _has_moved(self, victim: Replica) -> bool:
+        """Say whether other replicas have taken over all of this one's work."""
 
-    def freeze_leader(self) -> None:
-        """It wakes to a heap of changes, after another has taken over, and must write none."""
-        # Election is not fencing: a write frozen between its check and its system call may land.
+    def kill_replica(self) -> None:
+        self._depose(self._victim(), signal.SIGKILL)
+
+    def terminate_replica(self) -> None:
+        self._depose(self._victim(), signal.SIGTERM)
+
+    def freeze_replica(self) -> None:
+        """It wakes to a heap of changes, after others have taken over, and must write none."""
+        # A Lease is not fencing: a write frozen between its check and its system call may land.
         with self._churn.held():
-            leader = self._fleet.until(self._quiet_leader, "the leader to finish its writes")
-            leader.signal(signal.SIGSTOP)
-        self._depose(leader, signal.SIGSTOP)
-        leader.signal(signal.SIGCONT)
-        self._fleet.until(leader.exited, f"{leader.user} to see that it has lost the Lease")
+            victim = self._fleet.until(self._quiet_victim, "a replica to finish its writes")
+            victim.signal(signal.SIGSTOP)
+        self._depose(victim, signal.SIGSTOP)
+        victim.signal(signal.SIGCONT)
+        self._fleet.until(victim.exited, f"{victim.user} to see that it has lost its Lease")
+
+    def restore_etcd(self) -> None:
+        """Lose the last few seconds of changes, the replicas' own writes included."""
+        backup = self._plane.backup_etcd()
+        self._last()
+        self._plane.restore_etcd(backup)
+        shutil.rmtree(backup)
+
+    def answer_404(self) -> None:
+        self._spoil(FaultRelay.misroute)
 
     def restart_apiserver(self) -> None:
         self._plane.restart_apiserver()
 
     def silence_connections(self) -> None:
         """This one is not undone: the replica has to notice."""
-        self._relay().silence()
+        self._victim().relay.silence()
         self._last()
 
     def cut_connections(self) -> None:
@@ -81,35 +100,20 @@ class Faults:
         status = self._random.choice([403, 429, 500, 503])
         self._spoil(lambda relay: relay.fail(status, when=_is_work))
 
-    def fail_cloud(self) -> None:
-        self._gce.fail_with = self._random.choice(
-            ["backendError", "forbidden", "rateLimitExceeded", "authError", "html", "htmlNotFound"]
-        )
-        self._last()
-        self._gce.fail_with = None
-
-    def hang_cloud(self) -> None:
-        self._gce.hang = True
-        self._fleet.wait(self._random.uniform(4, 6))  # netctl gives up on a call after 4 s
-        self._gce.hang = False
-
-    def _depose(self, leader: Replica, number: signal.Signals) -> None:
+    def _depose(self, victim: Replica, number: signal.Signals) -> None:
         began = time.monotonic()
-        leader.signal(number)
-        self._fleet.until(lambda: self._fleet.leader() is not leader, "another leader")
+        victim.signal(number)
+        self._fleet.until(lambda: self._has_moved(victim), f"the work of {victim.user} to move")
         self.takeovers.setdefault(number.name, []).append(time.monotonic() - began)
 
-    def _quiet_leader(self) -> Replica | None:
-        leader, name = self._fleet.leader(), "workqueue_work_duration_seconds_count"
-        done = leader.metric(name)
+    def _quiet_victim(self) -> Replica | None:
+        victim, name = self._victim(), "workqueue_work_duration_seconds_count"
+        done = victim.metric(name)
         self._fleet.wait(0.5)
-        return leader if done and leader.metric(name) == done else None
-
-    def _relay(self) -> FaultRelay:
-        return self._fleet.leader().relay
+        return victim if done and victim.metric(name) == done else None
 
     def _spoil(self, fault: Callable[[FaultRelay], object]) -> None:
-        fault(relay := self._relay())
+        fault(relay := self._victim().relay)
         self._last()
         relay.heal()
 

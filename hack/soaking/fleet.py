@@ -1,24 +1,25 @@
-"""Two replicas of `netctl run`, each behind its own relay, restarted as a kubelet would."""
+"""The replicas of a program, each behind its own relay, restarted as a kubelet would."""
 
 import http.client
 import os
+import re
 import signal
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import TypeVar
 
 import netctl
-from netctl.testing import FaultRelay, GceEmulator
+from netctl.testing import FaultRelay
 from netctl.testing.controlplane.process import LOOPBACK, PATIENCE, Process, Workspace, free_port
 
-from .oracle import CLUSTER_CIDR
 from .usage import Usage
 
 T = TypeVar("T")
 
+_LOST = re.compile("not the leader|lost its share")
 _POLL = 0.1
 _SAMPLE_PERIOD = 1
 
@@ -80,20 +81,27 @@ class Fleet:
     """The replicas are looked after only inside `until` and `wait`."""
 
     def __init__(
-        self, workspace: Workspace, relays: list[FaultRelay], gce: GceEmulator, users: Iterator[str]
+        self,
+        workspace: Workspace,
+        relays: list[FaultRelay],
+        users: Iterator[str],
+        arguments: Sequence[str],
+        environment: Mapping[str, str],
     ) -> None:
         self.replicas: list[Replica] = []
         self.started: list[Replica] = []
         self.problems: list[str] = []
         self.leases_lost = 0
-        self._workspace, self._relays, self._gce, self._users = workspace, relays, gce, users
-        self._config = gce.write_config(workspace.folder / "gce.conf", "cluster", "nodes")
+        #: What Python is given, for each replica that is started from now on.
+        self.arguments = list(arguments)
+        self._workspace, self._relays, self._users = workspace, relays, users
+        self._environment = {**environment, "PYTHONPATH": str(Path(netctl.__file__).parent.parent)}
         self._flags: list[str] = []
         self._may_lose = True
         self._sampled_at = 0.0
 
     def start(self, lease: int, deadline: int, period: float, *, may_lose: bool) -> None:
-        """Start both, with these election times. `may_lose` excuses an exit for a lost Lease."""
+        """Start all, with these election times. `may_lose` excuses an exit for a lost Lease."""
         self._may_lose = may_lose
         self._flags = [
             f"--leader-elect-lease-duration={lease}s",
@@ -104,14 +112,14 @@ class Fleet:
         self.until(lambda: all(r.get("/readyz")[0] == 200 for r in self.replicas), "readiness")
 
     def stop(self) -> None:
-        """End both with SIGTERM."""
-        self.until(lambda: all(r.get("/healthz")[0] for r in self.replicas), "both to be up")
+        """End all with SIGTERM."""
+        self.until(lambda: all(r.get("/healthz")[0] for r in self.replicas), "all to be up")
         leaving, self.replicas = self.replicas, []
         for replica in leaving:
             replica.signal(signal.SIGTERM)
         self.until(lambda: all(replica.exited() for replica in leaving), "an exit at SIGTERM")
         for replica in leaving:
-            self._judge_exit(replica)
+            self._check_exit(replica)
 
     def leader(self) -> Replica:
         """Wait for a replica that says that it leads."""
@@ -142,7 +150,7 @@ class Fleet:
     def _tend(self) -> None:
         for place, replica in enumerate(self.replicas):
             if replica.exited():
-                self._judge_exit(replica)
+                self._check_exit(replica)
                 self.replicas[place] = self._spawn(replica.relay)
         if time.monotonic() - self._sampled_at >= _SAMPLE_PERIOD:
             self._sampled_at = time.monotonic()
@@ -153,9 +161,9 @@ class Fleet:
                 if status == 500:
                     self.problems.append(f"{replica.user} failed its liveness probe: {text}")
 
-    def _judge_exit(self, replica: Replica) -> None:
+    def _check_exit(self, replica: Replica) -> None:
         lines = replica.process.log().splitlines()
-        if replica.status == 1 and self._may_lose and "not the leader" in "".join(lines[-3:]):
+        if replica.status == 1 and self._may_lose and _LOST.search("".join(lines[-3:])):
             self.leases_lost += 1
         elif replica.status != replica.due:
             self.problems.append(f"{replica.user} exited with {replica.status}: {lines[-1:]}")
@@ -167,14 +175,11 @@ class Fleet:
         user, port = next(self._users, None), free_port()
         if user is None:
             raise Stuck("the replicas keep exiting")
-        environment = self._gce.environ | {"PYTHONPATH": str(Path(netctl.__file__).parent.parent)}
         process = self._workspace.spawn(
             Path("/usr/bin/env"),
-            *(f"{name}={value}" for name, value in environment.items()),
-            *(sys.executable, "-m", "netctl", "run"),
+            *(f"{name}={value}" for name, value in self._environment.items()),
+            *(sys.executable, *self.arguments),
             f"--kubeconfig={relay.kubeconfig_for(user)}",
-            f"--cloud-config={self._config}",
-            f"--cluster-cidr={CLUSTER_CIDR}",
             f"--metrics-bind-address={LOOPBACK}:{port}",
             f"--health-probe-bind-address={LOOPBACK}:{port}",
             *self._flags,

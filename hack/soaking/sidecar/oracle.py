@@ -24,7 +24,7 @@ VALID, TAKEN = "GNPReady", "DeviceModeSubnetAlreadyInUse"
 
 
 class Case(NamedTuple):
-    """A set's spec, the reason that it must get and, if it is valid, its CIDRs."""
+    """A GKENetworkParamSet's spec, the reason that it must get and, if it is valid, its CIDRs."""
 
     spec: Json
     reason: str
@@ -57,8 +57,8 @@ CASES = [
 ]
 
 
-def wrong_verdict(written: Json) -> str | None:
-    """Say what is wrong with a set's verdict at any moment, whatever faults there were."""
+def wrong_condition(written: Json) -> str | None:
+    """Say what is wrong with a stored `Ready` at any moment, whatever faults there were."""
     ready, meta = _condition(written, "Ready"), written["metadata"]
     if ready.get("observedGeneration") != meta["generation"]:
         return None  # it is about an earlier spec
@@ -67,28 +67,30 @@ def wrong_verdict(written: Json) -> str | None:
         allowed.add(TAKEN)
     if (ready["status"], ready["reason"]) == ("Unknown", "CloudUnavailable"):
         return None
-    return _unless(f"set {meta['name']}", ready, allowed, VALID)
+    return _unless(f"GKENetworkParamSet {meta['name']}", ready, allowed, VALID)
 
 
-def wrong_at_rest(sets: list[Json], networks: list[Json], nodes: list[Json]) -> list[str]:
+def wrong_at_rest(param_sets: list[Json], networks: list[Json], nodes: list[Json]) -> list[str]:
     """List what is not yet as it must be once changes and faults have stopped."""
-    by_name = {found["metadata"]["name"]: found for found in sets}
+    by_name = {found["metadata"]["name"]: found for found in param_sets}
     pools = {node["metadata"].get("labels", {}).get(POOL_LABEL) for node in nodes} - {None}
-    problems = [_wrong_network(network, by_name.get(_set_name(network))) for network in networks]
+    problems = [
+        _wrong_network(network, by_name.get(_param_set_name(network))) for network in networks
+    ]
     for name, found in by_name.items():
-        problems += _wrong_binding(found, [n for n in networks if _set_name(n) == name])
+        problems += _wrong_binding(found, [n for n in networks if _param_set_name(n) == name])
         if name == "default":
             problems += _wrong_default(found, pools)
         elif "deletionTimestamp" not in found["metadata"]:
-            problems += _wrong_set(found, _reasons(found, sets), _case(found).cidrs)
+            problems += _wrong_status(found, _reasons(found, param_sets), _case(found).cidrs)
     return [problem for problem in problems if problem]
 
 
-def _wrong_set(found: Json, reasons: set[str], cidrs: tuple[str, ...]) -> Iterator[str | None]:
-    label, ready = f"set {found['metadata']['name']}", _condition(found, "Ready")
+def _wrong_status(found: Json, reasons: set[str], cidrs: tuple[str, ...]) -> Iterator[str | None]:
+    label, ready = f"GKENetworkParamSet {found['metadata']['name']}", _condition(found, "Ready")
     yield _unless(label, ready, reasons, VALID)
     if ready.get("observedGeneration") != found["metadata"]["generation"]:
-        yield f"{label} has no verdict on its present spec"
+        yield f"{label} has no condition on its present spec"
     stored = found.get("status", {}).get("podCIDRs", {}).get("cidrBlocks", [])
     if ready.get("status") == "True" and tuple(stored) != cidrs:
         yield f"{label} has the CIDRs {stored}, not {list(cidrs)}"
@@ -99,14 +101,17 @@ def _wrong_default(found: Json, pools: set[str]) -> Iterator[str | None]:
     if found["spec"] != ranged("cluster", "nodes", *names) or sorted(names) != sorted(
         {"pods", *pools}
     ):
-        yield f"set default has the spec {found['spec']}, and the Nodes name {sorted(pools)}"
+        yield f"default has the spec {found['spec']}, and the Nodes name {sorted(pools)}"
     cidrs = (CLUSTER_CIDR, *(cidr for name, cidr in POOLS.items() if name in pools))
-    yield from _wrong_set(found, {VALID}, cidrs)
+    yield from _wrong_status(found, {VALID}, cidrs)
 
 
 def _wrong_binding(found: Json, referrers: list[Json]) -> Iterator[str]:
     meta, holder = found["metadata"], found.get("status", {}).get("networkName")
-    label, ready = f"set {meta['name']}", _condition(found, "Ready").get("status") == "True"
+    label, ready = (
+        f"GKENetworkParamSet {meta['name']}",
+        _condition(found, "Ready").get("status") == "True",
+    )
     if meta.get("finalizers") != [FINALIZER]:
         yield f"{label} has the finalizers {meta.get('finalizers')}"
     if holder:
@@ -126,7 +131,7 @@ def _wrong_network(network: Json, params: Json | None) -> str | None:
     elif status == "False":
         reason = "GNPParamsNotReady"
     else:
-        return None  # the set was deleted before it was judged, or is itself reported
+        return None  # it was deleted before it was validated, or is itself reported
     label, stored = f"Network {network['metadata']['name']}", _condition(network, "ParamsReady")
     return _unless(label, stored, {reason}, "GNPParamsReady")
 
@@ -139,12 +144,12 @@ def _mismatch(network: Json, spec: Json) -> str | None:
     return None if "deviceMode" in spec else "DeviceModeMissing"
 
 
-def _reasons(found: Json, sets: list[Json]) -> set[str]:
-    """Of the sets on one device subnet the oldest wins. Timestamps are too coarse for a tie."""
+def _reasons(found: Json, param_sets: list[Json]) -> set[str]:
+    """On one device subnet the oldest wins. Timestamps are too coarse for a tie."""
     subnet, born = found["spec"].get("vpcSubnet"), found["metadata"]["creationTimestamp"]
     rivals = [
         other["metadata"]["creationTimestamp"]
-        for other in sets
+        for other in param_sets
         if other is not found and subnet in DEVICES and other["spec"].get("vpcSubnet") == subnet
     ]
     if not rivals or born < min(rivals):
@@ -168,5 +173,5 @@ def _condition(obj: Json, name: str) -> Json:
     return next((found for found in conditions if found["type"] == name), {})
 
 
-def _set_name(network: Json) -> str:
+def _param_set_name(network: Json) -> str:
     return str(network["spec"]["parametersRef"]["name"])
