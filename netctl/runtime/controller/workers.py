@@ -9,6 +9,7 @@ from typing import Any
 
 from netctl.api.model import Key
 from netctl.base import logs, tracing
+from netctl.base.errors import NetctlError
 from netctl.cache.changes import Change
 from netctl.cache.delivery import Subscription
 from netctl.cache.entries import Undecodable
@@ -192,7 +193,7 @@ class Workers:
         bindings = logs.Bindings()
         try:
             async for key in queue:
-                if self._stopping or self._park(key) or (share and not share.begin(key)):
+                if self._stopping or self._park(key) or (share and not self._begin(share, key)):
                     self.attempts.forget(key)
                     queue.done(key)
                     if self._stopping:
@@ -206,6 +207,15 @@ class Workers:
                     self._finish(attempt)
         finally:
             self.stop()  # if this worker has failed, the others are about to be cancelled
+
+    def _begin(self, share: Share, key: Key) -> bool:
+        """Pin a key to this replica, and say whether it is still here to be pinned."""
+        if share.begin(key):
+            return True
+        with contextlib.suppress(NetctlError):
+            if self.controller.lister.get(key) is None:
+                share.forward(key)  # its new holder may have started after it was deleted
+        return False
 
     def _park(self, key: Key) -> bool:
         """Set a key aside if a cache cannot be read in its namespace, and say whether it was."""

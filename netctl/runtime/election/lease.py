@@ -18,7 +18,7 @@ from netctl.client.http.transport import Transport
 
 def micro_time(seconds: float) -> str:
     """Spell a Unix time as a MicroTime, which the server accepts only with six decimals."""
-    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="microseconds")[:-6] + "Z"
 
 
 def may_take_over(holder: str, unchanged_for: float, duration: float) -> bool:

@@ -48,12 +48,15 @@ class Holdings:
         return slot in self._pins
 
     def shrink_to(self, count: int) -> None:
-        """Close open slots until no more than `count` are left. Idle ones go first."""
+        """Close open slots until no more than `count` are left.
+
+        Busy ones are not spared: with daemons every slot that has a key is busy, and only empty
+        slots would move.
+        """
         surplus = self.open.bit_count() - count
         if surplus <= 0:
             return
-        closed = lowest(self.open & ~self._busy(), surplus)
-        closed |= lowest(self.open ^ closed, surplus - closed.bit_count())
+        closed = lowest(self.open, surplus)
         self.open ^= closed
         self.closing |= closed
         for callback in self.on_close:
