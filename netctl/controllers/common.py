@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from typing import Final
+
 import netctl
-from netctl.admission import Finding
 from netctl.controllers.kinds import Network
 
 WORKERS = 8
 BY_PARAM_SET = "paramset"
 #: With the 4 s that a cloud call may take, retries stay under 10 s apart.
 RETRIES = netctl.Exponential(cap=4)
+#: The cluster's CRDs may be older than the models. The server then drops the fields they lack.
+FIELD_VALIDATION: Final = "Warn"
 
 
 def network_informer(manager: netctl.Manager) -> netctl.Informer[Network]:
@@ -19,7 +22,7 @@ def network_informer(manager: netctl.Manager) -> netctl.Informer[Network]:
     return informer
 
 
-def false_condition(condition_type: str, finding: Finding) -> netctl.Condition:
+def false_condition(condition_type: str, finding: netctl.Finding) -> netctl.Condition:
     """Return the condition that reports a finding."""
     return netctl.Condition(
         type=condition_type, status="False", reason=finding.reason, message=finding.message

@@ -36,7 +36,7 @@ class Host:
         self._cluster_cidrs = _parse_cidrs(cluster_cidr)
         self._on_refresh: list[Callable[[], None]] = []
         self._opened: list[Gce | NetworkCache] = []
-        manager.lifespan(self._close_cloud)
+        manager.lifespan(self._cloud_lifespan)
 
     @property
     def cluster_cidr(self) -> ipaddress.IPv4Network:
@@ -79,7 +79,10 @@ class Host:
             callbacks = self._on_refresh
             await asyncio.sleep(due - asyncio.get_running_loop().time())
 
-    async def _close_cloud(self) -> AsyncIterator[None]:
+    async def _cloud_lifespan(self) -> AsyncIterator[None]:
+        for opened in self._opened:
+            if isinstance(opened, Gce):
+                opened.preload()
         yield
         async with contextlib.AsyncExitStack() as stack:
             for opened in self._opened:

@@ -1,4 +1,4 @@
-"""Another package's controller, the one in the reference, runs in `netctl run`."""
+"""Another package's controller, the one in the docs, runs in `netctl run`."""
 
 import asyncio
 import os
@@ -15,7 +15,9 @@ from tests.authoring.test_docs import ROOT, files_of
 
 @pytest.fixture
 def package(tmp_path):
-    (tmp_path / "subnets.py").write_text(files_of(ROOT / "docs/reference.md")["subnets"])
+    (tmp_path / "subnets.py").write_text(
+        files_of((ROOT / "docs/operating.md").read_text())["subnets"]
+    )
     info = tmp_path / "subnets-1.0.dist-info"
     info.mkdir()
     (info / "METADATA").write_text("Metadata-Version: 2.1\nName: subnets\nVersion: 1.0\n")
@@ -24,7 +26,7 @@ def package(tmp_path):
     return tmp_path
 
 
-async def test_it_is_found_by_name_and_handed_the_cloud(
+async def test_it_is_found_by_name_and_handed_its_flag_and_the_cloud(
     package, control_plane, client, namespace, gce
 ):
     gce.add_subnet("nodes", "default", "10.0.0.0/20")
@@ -36,6 +38,7 @@ async def test_it_is_found_by_name_and_handed_the_cloud(
         f"--kubeconfig={control_plane.kubeconfig}",
         f"--cloud-config={gce.write_config(package / 'gce.conf')}",
         f"--watch-namespace={namespace}",
+        "--subnets-key=range",
         "--metrics-bind-address=0",
         "--health-probe-bind-address=0",
         env=os.environ | gce.environ | {"PYTHONPATH": str(package)},
@@ -46,7 +49,7 @@ async def test_it_is_found_by_name_and_handed_the_cloud(
         return (await client.get(ConfigMap, "one", namespace)).data
 
     try:
-        assert await eventually(answer) == {"cidr": "10.0.0.0/20"}
+        assert await eventually(answer) == {"range": "10.0.0.0/20"}
     finally:
         if process.returncode is None:
             process.terminate()

@@ -27,7 +27,12 @@ def setup(host: Host, default_spec: DefaultSpec | None = None) -> netctl.Control
     """Declare the controller. `default_spec` is given when `podranges` runs too."""
     networks = common.network_informer(host.manager)
     controller = host.manager.controller(
-        ParamSet, name="gkenetworkparamset", workers=common.WORKERS, limiter=common.RETRIES
+        ParamSet,
+        name="gkenetworkparamset",
+        workers=common.WORKERS,
+        limiter=common.RETRIES,
+        field_validation=common.FIELD_VALIDATION,
+        sharded=False,  # rivals for a subnet take turns on a lock in this process
     )
     informer = controller.informer
     informer.add_index(_BY_SUBNET, _subnet)

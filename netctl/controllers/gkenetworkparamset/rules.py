@@ -6,8 +6,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 import netctl
-from netctl import quoted
-from netctl.admission import Finding
+from netctl import Finding, quoted
 from netctl.cloud import Placement, Subnet, subnet_name, vpc_name
 from netctl.controllers.common import false_condition
 from netctl.controllers.kinds import READY, Network, ParamSet, ParamSetSpec

@@ -13,7 +13,11 @@ def setup(host: Host) -> None:
     """Declare the controller."""
     networks = common.network_informer(host.manager)
     controller = host.manager.controller(
-        networks, name="networksync", workers=common.WORKERS, limiter=common.RETRIES
+        networks,
+        name="networksync",
+        workers=common.WORKERS,
+        limiter=common.RETRIES,
+        field_validation=common.FIELD_VALIDATION,
     )
     controller.watch(ParamSet, lambda p: networks.lister.keys_by_index(common.BY_PARAM_SET, p.name))
     controller.allow(ParamSet, "get")

@@ -2,8 +2,7 @@
 
 import re
 
-from netctl import Condition, quoted
-from netctl.admission import Finding
+from netctl import Condition, Finding, quoted
 from netctl.controllers.common import false_condition
 from netctl.controllers.kinds import (
     DEFAULT_PARAM_SET,

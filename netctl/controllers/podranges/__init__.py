@@ -62,6 +62,8 @@ def setup(
         when=lambda change: change.key.name == DEFAULT_PARAM_SET,
         writes_status=False,
         limiter=common.RETRIES,
+        field_validation=common.FIELD_VALIDATION,
+        sharded=False,  # it has one key, and works with `validator`
     )
     controller.watch(default_spec.nodes, lambda _: DEFAULT_PARAM_SET, when=netctl.fields_changed)
     controller.allow(ParamSet, "patch", names=[DEFAULT_PARAM_SET])

@@ -19,7 +19,7 @@ class Sidecar:
         self.client, self.gce, self.relay, self._run = client, gce, relay, run_manager
         self.config, self.history = {}, []
 
-    async def start(self, *controllers, cluster_cidr=CLUSTER_CIDR, period=30):
+    async def start(self, *controllers, cluster_cidr=CLUSTER_CIDR, period=30, **options):
         self.manager = netctl.Manager("netctl")
         config = self.gce.config("home-vpc", "home", **self.config)
         host = Host(
@@ -30,7 +30,7 @@ class Sidecar:
             cloud_period=period,
         )
         catalog.declare(host)
-        await self._run(self.manager, via=self.relay)
+        await self._run(self.manager, via=self.relay, **options)
 
     async def stop(self):
         await self._run.stop(self.manager)

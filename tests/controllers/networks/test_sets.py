@@ -1,12 +1,15 @@
 """Sets and their Networks on a real API server."""
 
 import asyncio
+import copy
 
 import pytest
 
+import netctl
 from netctl import Condition
 from netctl.controllers.gkenetworkparamset.rules import FINALIZER
 from netctl.controllers.kinds import ParamSet
+from netctl.runtime.manifests import crd_for
 from netctl.testing import eventually
 from tests.support.networks import (
     ATTACHMENT,
@@ -162,6 +165,51 @@ async def test_a_proxys_404_neither_releases_nor_orphans_anything(sidecar):
         await eventually(lambda: sum(r.status == 404 for r in sidecar.relay.requests) >= 2)
     assert (await sidecar.settled(l3())).status.network_name == "data"
     assert await sidecar.states(network("data")) == [PARAMS_READY]
+
+
+async def test_a_crd_that_lacks_a_field_is_tolerated(sidecar, control_plane):
+    async def install(crd, stored):
+        async def in_force():
+            client = sidecar.client.view(field_validation="Warn").dry_run()
+            patched = await client.patch(l3(), {"status": {"networkName": "x"}}, status=True)
+            return patched.status.network_name == stored
+
+        control_plane.install_crds(crd)
+        await eventually(in_force)
+
+    older = copy.deepcopy(crd_for(ParamSet))
+    schema = older["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+    del schema["properties"]["status"]["properties"]["networkName"]
+    await sidecar.create(l3(), network("data"))
+    await install(older, "")
+    try:
+        await sidecar.start(replace_crds=False)
+        await sidecar.until(network("data"), PARAMS_READY)
+    finally:
+        await install(crd_for(ParamSet), "x")
+
+
+async def test_sharded_replicas_divide_the_networks_and_one_validates(sidecar, namespace):
+    timings = netctl.ElectionSettings(60, 50, 0.2)
+    settings = netctl.Settings(sharded=True, election=timings, lease_namespace=namespace)
+    managers = []
+    for _ in range(2):
+        await sidecar.start(settings=settings, rbac=False)
+        managers.append(sidecar.manager)
+    await eventually(lambda: sidecar.manager.metrics.value("netctl_shard_slots", name="netctl"))
+    networks = [network(f"net-{number}", "data") for number in range(12)]
+    await sidecar.create(l3(), *networks)
+    for found in networks:
+        await sidecar.until(found, PARAMS_READY)
+
+    def at_work(controller):
+        name = "controller_runtime_reconcile_total"
+        return [
+            bool(m.metrics.value(name, controller=controller, result="success")) for m in managers
+        ]
+
+    await eventually(lambda: at_work("networksync") == [True, True])
+    assert at_work("gkenetworkparamset") == [True, False]
 
 
 async def test_the_network_name_is_emptied(sidecar):
