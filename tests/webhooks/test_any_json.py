@@ -53,7 +53,7 @@ def places(world):
     return [path for path in paths(world) if path not in ("0.kind", "0.apiVersion") and "." in path]
 
 
-async def judge_every_way(world, changed):
+async def check_every_way(world, changed):
     lookup = KnownObjects(changed[1:], complete=True)
     good, odd = world[0], changed[0]
     for new, old in ((odd, None), (odd, good), (good, odd), (odd, odd)):
@@ -67,7 +67,7 @@ async def test_each_type_in_each_field(world):
     assert (found.errors, found.skipped) == ([], [])
     for path in places(world):
         for value in ODD:
-            await judge_every_way(world, edited(world, {path: value}))
+            await check_every_way(world, edited(world, {path: value}))
 
 
 @pytest.mark.parametrize("name", WORLDS)
@@ -79,4 +79,4 @@ async def test_any_values_in_several_fields(name, data):
         st.dictionaries(st.sampled_from(places(world)), JSON, min_size=1, max_size=4)
     )
     # A part is changed before what holds it.
-    await judge_every_way(world, edited(world, dict(sorted(changes.items(), reverse=True))))
+    await check_every_way(world, edited(world, dict(sorted(changes.items(), reverse=True))))

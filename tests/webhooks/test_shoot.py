@@ -160,7 +160,7 @@ UPDATES = {
 # fmt: on
 
 
-async def judged(new, old=None, given=None):
+async def checked(new, old=None, given=None):
     given = given or [secret(), secret_binding(), credentials_binding()]
     found = await webhooks.check(new, KnownObjects(given, complete=True), old)
     return [f"{e.field} {e.reason.removeprefix('FieldValue')}" for e in found.errors], found
@@ -168,24 +168,24 @@ async def judged(new, old=None, given=None):
 
 @pytest.mark.parametrize(("changes", "expected"), CREATIONS.values(), ids=CREATIONS)
 async def test_creation(changes, expected):
-    assert (await judged(edited(shoot(), changes)))[0] == expected
+    assert (await checked(edited(shoot(), changes)))[0] == expected
 
 
 @pytest.mark.parametrize(("before", "changes", "expected"), UPDATES.values(), ids=UPDATES)
 async def test_update(before, changes, expected):
     old = edited(shoot(), before)
-    assert (await judged(edited(old, changes), old))[0] == expected
+    assert (await checked(edited(old, changes), old))[0] == expected
 
 
 async def test_a_gate_newer_than_the_table_gets_a_warning():
-    errors, found = await judged(edited(shoot(), {VERSION: "1.37.0", GATES: {"Nope": True}}))
+    errors, found = await checked(edited(shoot(), {VERSION: "1.37.0", GATES: {"Nope": True}}))
     assert errors == []
     assert [warning.partition(":")[0] for warning in found.warnings] == [f"{GATES}.Nope"]
 
 
 async def test_a_decoding_error_names_the_key_and_the_side_but_no_value():
     new = edited(shoot(), {f"{VPC}.token": "hush", f"{CP}.csi": "hush"})
-    _, found = await judged(new, edited(shoot(), {BLOCK_B: "hush"}))
+    _, found = await checked(new, edited(shoot(), {BLOCK_B: "hush"}))
     new_config, control_plane, old_config = (error.message for error in found.errors)
     assert new_config == 'cannot be decoded: unknown key "networks.vpc.token"'
     assert control_plane.startswith("cannot be decoded: csi ")
@@ -206,7 +206,7 @@ async def test_a_decoding_error_names_the_key_and_the_side_but_no_value():
 )
 async def test_access_keys(key_id, key_secret, faulty):
     given = secret(key_id=key_id, key_secret=key_secret)
-    errors, found = await judged(shoot(), given=[given, secret_binding()])
+    errors, found = await checked(shoot(), given=[given, secret_binding()])
     assert errors == invalid(BINDING) * len(faulty)
     for error, key in zip(found.errors, faulty, strict=True):
         assert error.message.startswith(f'in Secret "default/key", accessKey{key} ')
@@ -226,7 +226,7 @@ async def test_access_keys(key_id, key_secret, faulty):
 )
 async def test_following_a_binding(changes, reason):
     new = edited(shoot(), {BINDING: None, NEWER_BINDING: "account"})
-    errors, _ = await judged(new, given=[secret("vault"), edited(credentials_binding(), changes)])
+    errors, _ = await checked(new, given=[secret("vault"), edited(credentials_binding(), changes)])
     assert errors == ([f"{NEWER_BINDING} {reason}"] if reason else [])
 
 

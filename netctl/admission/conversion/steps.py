@@ -45,7 +45,7 @@ class Step:
             raise ConversionFailed(f"{name} returned {type(result).__name__}, not {wanted}")
         # Read back, it is spelled as any object that was read: an empty default is left out even
         # if the function passed it. So the same content always compares equal.
-        return dump_body(self.target.decode(msgspec.json.encode(dump_body(result))))
+        return dump_body(self.target.decode(msgspec.json.encode(result, enc_hook=dump)))
 
     def __call__(self, body: Json, metadata: Json) -> Json:
         return self.run(self.read(body, metadata))
