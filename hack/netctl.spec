@@ -11,7 +11,7 @@ root = Path(SPECPATH).parent  # noqa: F821 - PyInstaller defines it
 own = [
     path.relative_to(root)
     for path in sorted((root / "netctl").rglob("*"))
-    if path.is_file() and not {"__pycache__", "testing"} & set(path.relative_to(root).parts)
+    if path.is_file() and not {"__pycache__", "testing", "dev"} & set(path.relative_to(root).parts)
 ]
 modules = [".".join(path.with_suffix("").parts) for path in own if path.suffix == ".py"]
 data = [(root / path, path.parent) for path in own if path.suffix != ".py"]
@@ -21,6 +21,7 @@ unused = [
     "kubernetes",
     "pydantic",
     "netctl.testing",
+    "netctl.cli.dev",
     # Reached only through optional imports of other packages.
     "markdown_it",
     "pygments",

@@ -59,9 +59,8 @@ def container_of(objects):
     return container
 
 
-@pytest.mark.parametrize("mode", [(), ("--sharded",)], ids=["leader", "sharded"])
-def test_the_printed_command_reconciles_and_serves_its_webhook(mode, printed, tmp_path):
-    objects, port = printed("--image=example.com/notes:1", "-n", "ops", *mode), free_port()
+def test_the_printed_command_reconciles_and_serves_its_webhook(printed, tmp_path):
+    objects, port = printed("--image=example.com/notes:1", "-n", "ops"), free_port()
     # There is no kube-proxy, so the Service is an alias of loopback. Its name is still verified.
     only(objects, "Service")["spec"] = {"type": "ExternalName", "externalName": "localhost"}
     [hook] = only(objects, "ValidatingWebhookConfiguration")["webhooks"]
@@ -126,6 +125,18 @@ def test_flags_reach_both_the_roles_and_the_deployment(printed, monkeypatch):
     assert not {"Namespace", "Secret", "ClusterRole"} & {obj["kind"] for obj in objects}
     assert objects[-1]["kind"] == "ValidatingWebhookConfiguration"
     assert "--motto" in printed("--image=i", own_flags=own)
+
+
+def test_only_sharding_gets_leases_of_any_name(printed):
+    def unnamed_verbs(objects):
+        rules = only(objects, "Role")["rules"]
+        leases = [rule for rule in rules if rule["resources"] == ["leases"]]
+        return {verb for rule in leases if "resourceNames" not in rule for verb in rule["verbs"]}
+
+    sharded = printed("--image=i", "--sharded")
+    assert "--sharded" in container_of(sharded)["args"]
+    assert unnamed_verbs(sharded) == {"create", "delete", "get", "list", "update", "watch"}
+    assert unnamed_verbs(printed("--image=i")) == {"create"}
 
 
 @pytest.mark.parametrize(

@@ -28,17 +28,25 @@ class Installation(contextlib.ExitStack):
         self._settings = self.enter_context(serving_on_loopback(plane, settings))
         self.status_address = settings.status_address or f"{LOOPBACK}:{free_port()}"
         self._webhooks = self.enter_context(contextlib.ExitStack())
+        self._given_crds: set[str] = set()
         self._access: list[Json] = []
         self._installed: tuple[Sequence[Json], Placement] | None = None
 
-    def install(self, manifests: Sequence[Json]) -> Placement:
-        """Install these in place of the last ones, and say how the program is to run."""
+    def install(self, manifests: Sequence[Json], given_crds: Sequence[Json]) -> Placement:
+        """Install these in place of the last ones, and say how the program is to run.
+
+        A CRD that the user has given, now or before, stands in place of the program's own.
+        """
+        self._plane.install_crds(*given_crds)
+        self._given_crds |= {crd["metadata"]["name"] for crd in given_crds}
         if self._installed and self._installed[0] == manifests:
             return self._installed[1]
         self._installed = None
         plane, address = self._plane, self._settings.webhook_address
         self._webhooks.close()  # nothing answers them now, and they may cover what follows
-        plane.install_crds(*(routed(plane, o, address) for o in manifests if o["kind"] == CRD))
+        crds = (obj for obj in manifests if obj["kind"] == CRD)
+        own = (crd for crd in crds if crd["metadata"]["name"] not in self._given_crds)
+        plane.install_crds(*(routed(plane, crd, address) for crd in own))
         user = self._grant([obj for obj in manifests if obj["kind"] in rbac.KINDS])
         self._webhooks.enter_context(registered(plane, manifests, address))
         placement = Placement(

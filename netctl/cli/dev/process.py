@@ -8,7 +8,6 @@ import socket
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
@@ -17,6 +16,10 @@ from netctl.cli.dev.child import SOCKET_VARIABLE, Needs, Placement
 _LONGEST_LINE = 64 << 20
 _KILL_AFTER = 0.7
 _OBJECT_FILES = (".yaml", ".yml", ".json")
+
+
+class Exited(Exception):
+    """The operator's process ended before it was at work."""
 
 
 class OperatorProcess:
@@ -29,6 +32,8 @@ class OperatorProcess:
         on_line: Callable[[str], None],
     ) -> None:
         self._child, (self._reader, self._writer) = child, link
+        #: Whether it has been asked to shut down.
+        self.terminated = False
         self._output = asyncio.create_task(self._forward(on_line))
 
     @classmethod
@@ -62,24 +67,30 @@ class OperatorProcess:
         """None while it runs."""
         return self._child.returncode
 
-    async def needs(self) -> Needs | None:
-        """Wait for what the program declares; None if it exits first."""
+    async def needs(self) -> Needs:
+        """Wait for what the program declares, or raise `Exited`."""
         if line := await self._reader.readline():
             return msgspec.json.decode(line, type=Needs)
-        await self.stop()
-        return None
+        await self._child.wait()
+        raise Exited
 
     def place(self, placement: Placement) -> None:
         """Let it run."""
         self._writer.write(msgspec.json.encode(placement) + b"\n")
 
+    def terminate(self) -> None:
+        """Ask it to shut down, only once: a second signal would skip its clean-up."""
+        if not self.terminated:
+            self.terminated = True
+            with contextlib.suppress(ProcessLookupError):
+                self._child.terminate()
+
     async def stop(self) -> None:
         """End it and whatever it has started, and wait for the last of its output."""
         if self._writer.is_closing():
             return
-        with contextlib.suppress(ProcessLookupError, TimeoutError):
-            if not self._reader.at_eof():  # else it is exiting already, with a status of its own
-                self._child.terminate()
+        self.terminate()
+        with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self._child.wait(), _KILL_AFTER)
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(self._child.pid, signal.SIGKILL)
@@ -98,6 +109,7 @@ class Watcher:
     def __init__(self, on_save: Callable[[set[Path]], None], given: Sequence[Path]) -> None:
         self._on_save, self._given = on_save, given
         self._folders: set[str] = set()
+        self._closed = asyncio.Event()
         self._tasks: list[asyncio.Task[None]] = []
 
     def watch(self, source_folders: Iterable[str] = ()) -> None:
@@ -114,15 +126,20 @@ class Watcher:
 
     async def aclose(self) -> None:
         """Stop watching."""
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        self._closed.set()
+        await asyncio.gather(*self._tasks)
 
     async def _report(self, folders: set[str]) -> None:
         from watchfiles import awatch
 
-        options: dict[str, Any] = {"recursive": False, "ignore_permission_denied": True}
-        async for changes in awatch(*folders, watch_filter=self._matters, debounce=300, **options):
+        async for changes in awatch(
+            *folders,
+            watch_filter=self._matters,
+            debounce=300,
+            stop_event=self._closed,
+            recursive=False,
+            ignore_permission_denied=True,
+        ):
             self._on_save({Path(path) for _, path in changes})
 
     def _matters(self, _: object, name: str) -> bool:

@@ -66,6 +66,7 @@ class _Session:
         self._args, self._scenario, self._display = args, scenario, display
         self._plane, self._installed, self._resources = plane, installed, resources
         self._files = [Path(name).resolve() for name in args.filename or () if name != "-"]
+        self._saved: set[Path] = set()
         self._needs = Needs([], [], [], [], [])
         self._has_workloads = False
         #: The user's objects that are not stored yet, and the UIDs of those that are.
@@ -80,8 +81,13 @@ class _Session:
         self._unapplied = list(map(installation.as_new, objects))
         session = asyncio.current_task()
         assert session
+
+        def interrupt() -> None:
+            if not session.cancelling():  # a second Ctrl-C must not cut the clean-up short
+                session.cancel()
+
         for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, session.cancel)
+            asyncio.get_running_loop().add_signal_handler(number, interrupt)
         async with contextlib.AsyncExitStack() as stack:
             config = netctl.load_config(self._plane.kubeconfig)
             self._client = netctl.Client(config, field_manager="netctl-dev")
@@ -110,8 +116,7 @@ class _Session:
         return int(bool(problems))
 
     async def _until_interrupted(self) -> int:
-        saved: asyncio.Queue[set[Path]] = asyncio.Queue()
-        async with contextlib.aclosing(process.Watcher(saved.put_nowait, self._files)) as watcher:
+        async with contextlib.aclosing(process.Watcher(self._on_save, self._files)) as watcher:
             watcher.watch()
             if await self._start():
                 await self._settle(_PATIENCE)
@@ -120,19 +125,25 @@ class _Session:
             self._scenario.settled()
             self._print_instructions()
             while True:
+                if self._saved:
+                    await self._follow_saves()
+                    watcher.watch(self._needs.source_folders)
+                    continue
+                if self._operator.exit_status is not None:
+                    await self._report_exit()
                 await self._look()
                 self._display.set_footer(*self._footer())
-                changed = set[Path]()
-                while not saved.empty():
-                    changed |= saved.get_nowait()
-                if changed:
-                    await self._follow_edit(changed)
-                    watcher.watch(self._needs.source_folders)
                 await asyncio.sleep(self._pause)
 
-    async def _follow_edit(self, changed: set[Path]) -> None:
-        sources = sorted(path.name for path in changed if path.suffix == ".py")
-        if len(sources) < len(changed):
+    def _on_save(self, paths: set[Path]) -> None:
+        self._saved |= paths
+        if any(path.suffix == ".py" for path in paths):
+            self._operator.terminate()  # which also ends a wait for a start that hangs
+
+    async def _follow_saves(self) -> None:
+        saved, self._saved = self._saved, set()
+        sources = sorted(path.name for path in saved if path.suffix == ".py")
+        if len(sources) < len(saved):
             try:
                 self._unapplied = list(map(installation.as_new, read_objects(self._files)))
             except ConfigError as error:
@@ -143,8 +154,7 @@ class _Session:
         self._display.say(f"{', '.join(sources)} changed: restarting", "cyan")
         self._display.forget_logs()
         # The new process loads its modules while the old one shuts down.
-        old = self._operator
-        await asyncio.gather(old.stop(), self._spawn())
+        await asyncio.gather(self._operator.stop(), self._spawn())
         await self._start()
 
     async def _spawn(self) -> None:
@@ -153,30 +163,38 @@ class _Session:
 
     async def _start(self) -> bool:
         """Install what the new process needs, let it run, and apply what is left to apply."""
-        name, operator = self._scenario.name, self._operator
+        name, timeout = self._scenario.name, self._args.timeout
         try:
             with self._display.step(f"Starting {name}"):
-                if needs := await operator.needs():
-                    self._needs = needs
-                    await self._install(needs)
+                async with asyncio.timeout(timeout):
+                    await self._install(await self._operator.needs())
                     await self._until_up()
-        except netctl.NetctlError as error:
-            self._display.say(f"{name} cannot run: {error}", "red")
-            await operator.stop()
-        else:
-            if operator.exit_status is None:
-                await self._start_workloads()
-                await self._apply()
-                return True
-            await operator.stop()
-            self._display.say(f"{name} exited with status {operator.exit_status}", "red")
-        return False
+        except process.Exited:
+            await self._report_exit()
+            return False
+        except (netctl.NetctlError, TimeoutError) as error:
+            waiting = self._report.waiting if self._report else "it does not answer"
+            cause = str(error) or f"after {timeout:g} s, {waiting}"
+            self._display.say(f"{name} cannot start: {cause}", "red")
+            await self._operator.stop()
+            return False
+        await self._start_workloads()
+        await self._apply()
+        return True
+
+    async def _report_exit(self) -> None:
+        """Say once, after the last of its output, that the operator has exited unasked."""
+        unasked = not self._operator.terminated
+        await self._operator.stop()
+        if unasked:
+            status = self._operator.exit_status
+            self._display.say(f"{self._scenario.name} exited with status {status}", "red")
 
     async def _install(self, needs: Needs) -> None:
+        self._needs = needs
         crds = [obj for obj in self._unapplied if obj["kind"] == installation.CRD]
-        await asyncio.to_thread(self._plane.install_crds, *crds)
-        self._unapplied = [obj for obj in self._unapplied if obj["kind"] != installation.CRD]
-        placement = await asyncio.to_thread(self._installed.install, needs.manifests)
+        placement = await asyncio.to_thread(self._installed.install, needs.manifests, crds)
+        self._unapplied = [obj for obj in self._unapplied if obj not in crds]
         for api_version, name in needs.required:
             try:
                 await self._client.discovery.resolve(netctl.kind(api_version, name))
@@ -187,15 +205,12 @@ class _Session:
         self._mirror.follow(self._scenario.roots(needs))
 
     async def _until_up(self) -> None:
-        deadline = time.monotonic() + self._args.timeout
         while self._operator.exit_status is None:
             await self._look()
             if self._report and not self._report.waiting:
                 return
-            if time.monotonic() > deadline:
-                cause = self._report.waiting if self._report else "it does not answer"
-                raise ConfigError(f"not started after {self._args.timeout:g} s: {cause}")
-            await asyncio.sleep(_POLL / 4)
+            await asyncio.sleep(self._pause / 4)
+        raise process.Exited
 
     async def _start_workloads(self) -> None:
         if self._has_workloads:
@@ -212,7 +227,10 @@ class _Session:
     async def _apply(self) -> None:
         objects, self._unapplied = self._unapplied, []
         kinds = []
-        with self._display.step("Applying the objects") if objects else contextlib.nullcontext():
+        doing = (
+            "Applying the files" if self._args.filename else "Applying samples, as no -f is given"
+        )
+        with self._display.step(doing) if objects else contextlib.nullcontext():
             for obj in sorted(objects, key=lambda obj: obj["kind"] not in installation.FIRST):
                 try:
                     stored = await installation.apply(self._plane, self._client, obj)

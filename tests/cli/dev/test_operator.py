@@ -60,7 +60,7 @@ def test_saves_restart_the_operator_on_the_same_cluster(tmp_path):
         dev.read_to("SyntaxError")
         dev.read_to("notes exited with status 1")
         save("texts.py", "GREETING = 'child'")
-        dev.read_to('error: Forbidden: secrets')
+        dev.read_to("error: Forbidden: secrets")
         save("notes.py", OWNING)
         dev.read_to("Note/default/a ready Said child")
 

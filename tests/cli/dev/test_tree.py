@@ -2,12 +2,12 @@ from typing import Annotated, Literal
 
 import msgspec
 import pytest
-from netctl.runtime.status.report import ControllerReport, Report
 
 import netctl
 from netctl.cli.dev.scenario import sample_of
 from netctl.cli.dev.tree import Failure, Node, Summary, at_rest, forest, summary_of
 from netctl.runtime.manifests import crd_for
+from netctl.runtime.status.report import ControllerReport, Report
 
 
 def thing(name, *owners, **rest):
