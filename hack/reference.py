@@ -43,8 +43,9 @@ _INTERNAL = {
 _GIVEN = "Change Context Controller DaemonContext Kind Lister Review Shared Subscription"
 _HEAD = """# Reference
 
-Every public name, with its signature. The headings link to the pages that explain them. Durations are in seconds.
-`netctl.field` and `netctl.Meta` are msgspec's. `hack/reference.py` writes this page from the code.
+Every public name, with its signature. The headings link to the pages that explain them.
+Durations are in seconds. `netctl.field` and `netctl.Meta` are msgspec's.
+`hack/reference.py` writes this page from the code.
 """
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
