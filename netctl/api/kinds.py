@@ -9,12 +9,11 @@ from msgspec.structs import force_setattr
 
 from netctl.api import builtin
 from netctl.api.codec import TOO_DEEP, DecodeError, Json, dump, fields_of, load, without_none
-from netctl.api.codec.dumping import members_of
 from netctl.api.codec.hints import is_struct, models_in, package_fields, parts_of
 from netctl.api.codec.loading import load_custom
 from netctl.api.codec.projection import checker, projection
 from netctl.api.crd import Crd
-from netctl.api.model import Identity, Model, ObjectMeta, Resource
+from netctl.api.model import Identity, Model, ObjectMeta, OwnerReference, Resource, as_if_decoded
 from netctl.api.tracking import notes_of, set_notes, set_read_from, start_notes, track_items
 from netctl.base.errors import ConfigError
 
@@ -85,16 +84,9 @@ class Kind(abc.ABC, Generic[T]):
     def remember(self, obj: T, data: bytes | None) -> None:
         """Set what `read_from` gives."""
 
+    @abc.abstractmethod
     def meta(self, obj: T) -> ObjectMeta:
         """Read the metadata. Changing the result may not change the object."""
-        metadata = obj.get("metadata") if isinstance(obj, dict) else cast(Any, obj).metadata
-        if type(metadata) is dict:
-            try:
-                return msgspec.convert(metadata, ObjectMeta)
-            except msgspec.ValidationError:
-                pass
-        members = members_of(metadata) or {}
-        return load({k: dump(v) for k, v in members.items() if k != "managedFields"}, ObjectMeta)
 
     @abc.abstractmethod
     def read(self, raw: bytes | msgspec.Raw) -> tuple[ObjectMeta, T | None]:
@@ -224,9 +216,15 @@ class _DictKind(Kind[Json]):
         return obj
 
     def read(self, raw: bytes | msgspec.Raw) -> tuple[ObjectMeta, None]:
-        if TOO_DEEP in bytes(raw):
+        if TOO_DEEP[0] in bytes(raw):
             self.decode(raw)
         return read_meta(raw), None
+
+    def meta(self, obj: Json) -> ObjectMeta:
+        try:
+            return msgspec.convert(obj.get("metadata"), ObjectMeta)
+        except msgspec.ValidationError:  # it is absent, or holds a null or a model
+            return load(dump(obj.get("metadata")) or {}, ObjectMeta)
 
     def read_from(self, obj: Json) -> bytes | None:
         return getattr(obj, "read_from", None) or getattr(obj.get("metadata"), "read_from", None)
@@ -283,6 +281,16 @@ class _PackageKind(Kind[Any]):
             return self._check.decode(raw).metadata or ObjectMeta(), None
         except msgspec.ValidationError:
             return read_meta(raw), self.decode(raw)
+
+    def meta(self, obj: Any) -> ObjectMeta:
+        # The fields have the same names in both, and their values were checked when assigned.
+        found = vars(obj.metadata) if obj.metadata is not None else {}
+        values = {k: v for k in ObjectMeta.__struct_fields__ if (v := found.get(k)) is not None}
+        for name in values.keys() & {"labels", "annotations", "finalizers"}:
+            values[name] = values[name].copy()
+        if references := values.get("owner_references"):
+            values["owner_references"] = load(dump(references), list[OwnerReference])
+        return cast(ObjectMeta, as_if_decoded(ObjectMeta, values))
 
     def read_from(self, obj: Any) -> bytes | None:
         private = obj.__pydantic_private__ or getattr(obj.metadata, "__pydantic_private__", None)

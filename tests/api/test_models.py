@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from kubernetes.client import models
 from msgspec.json import encode
 
-from netctl import ConfigError, DecodeError, Meta, Model, Quantity, Resource, kind, meta
+from netctl import ConfigError, DecodeError, Meta, Model, ObjectMeta, Quantity, Resource, kind, meta
 from netctl.api import builtin
-from netctl.api.codec import dump, load
+from netctl.api.codec import dump, load, shallow
 from netctl.api.kinds import as_kind
 from netctl.api.patch.edit import Edit
 from netctl.api.versions import at_least
@@ -250,3 +250,20 @@ def test_durations_are_read_as_go_reads_them(text, seconds):
 def test_what_is_no_duration_is_a_misfit(text):
     with pytest.raises(DecodeError):
         load(text, timedelta)
+
+
+@pytest.mark.parametrize("form", [Thing, models.V1ConfigMap, kind("v1", "ConfigMap")])
+def test_metadata_reads_the_same_in_every_form(form):
+    owner = {"apiVersion": "v1", "kind": "Pod", "name": "p", "uid": "1", "controller": True}
+    metadata = {"name": "a", "labels": {"a": "b"}, "annotations": None, "generation": 2}
+    metadata |= {"ownerReferences": [owner], "deletionTimestamp": "2020-01-01T00:00:00Z"}
+    raw = encode({"metadata": metadata, "spec": {"hostNames": []}})
+    assert (
+        meta(as_kind(form).decode(raw)) == as_kind(form).read(raw)[0] == load(metadata, ObjectMeta)
+    )
+
+
+def test_a_dict_that_was_cut_off_for_its_depth_is_a_misfit():
+    raw = b'{"metadata":{},"spec":' + b"[" * 300 + b"]" * 300 + b"}"
+    with pytest.raises(DecodeError, match="too deeply"):
+        kind("v1", "Pod").read(shallow(raw))

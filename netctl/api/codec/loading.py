@@ -23,8 +23,9 @@ from netctl.base.errors import NetctlError
 
 T = TypeVar("T")
 
-#: Stands for what `shallow` cut off: a decoder can skip this number, but never read it.
-TOO_DEEP = b"1E+99999"
+#: Stands for what `shallow` cut off: a decoder can skip this number, but never read it. The tab
+#: is there to be searched for: the server sends none, and one byte is found many times faster.
+TOO_DEEP = b"\t1E+99999"
 
 _DEEPEST = 200
 _STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]++|\\.)*+"|([\[{])|([\]}])')
