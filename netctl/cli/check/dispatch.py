@@ -2,9 +2,10 @@
 
 from itertools import islice
 
-from netctl import webhooks
+from netctl import Client, Config, ConfigError, NetctlError, TransportSettings, webhooks
 from netctl.admission import KnownObjects
 from netctl.api.validation.findings import MAX_FINDINGS
+from netctl.base.text import describe
 from netctl.cli.check.cloud import Cloud
 from netctl.cli.check.networks import check_networks
 from netctl.cli.check.report import Report, names_of
@@ -12,15 +13,15 @@ from netctl.cloud import GceConfig
 from netctl.documents import Document, Fault
 
 
-async def check(documents: list[Document], faults: list[Fault], gce: GceConfig | None) -> Report:
-    """Check each object. Only with `gce` is the cloud read."""
+async def check(
+    documents: list[Document], faults: list[Fault], gce: GceConfig | None, cluster: Config | None
+) -> Report:
+    """Check each object. Only with `gce` is the cloud read, and with `cluster` live objects."""
     report, cloud = Report(documents, faults), Cloud(gce) if gce else None
     try:
         await check_networks(documents, cloud, report)
         if any("cluster.x-k8s.io/" in document.obj["apiVersion"] for document in documents):
-            from netctl.cli.check.clusters import check_clusters
-
-            await check_clusters(documents, cloud, report)
+            await _check_clusters(documents, cloud, report, cluster)
     finally:
         if cloud:
             await cloud.close()
@@ -31,6 +32,22 @@ async def check(documents: list[Document], faults: list[Fault], gce: GceConfig |
             report.add(document, *found)
     _warn_of_repeats(documents, report)
     return report
+
+
+async def _check_clusters(
+    documents: list[Document], cloud: Cloud | None, report: Report, cluster: Config | None
+) -> None:
+    from netctl.cli.check.clusters import check_clusters
+
+    if cluster is None:
+        await check_clusters(documents, cloud, report, None)
+        return
+    try:
+        async with Client(cluster, settings=TransportSettings(max_retries=2)) as live:
+            await check_clusters(documents, cloud, report, live)
+    except NetctlError as error:
+        cause = f"cannot read the cluster at {cluster.server}: {describe(error)}"
+        raise ConfigError(cause) from None
 
 
 def _warn_of_repeats(documents: list[Document], report: Report) -> None:

@@ -123,7 +123,11 @@ def node_pool(pool: NodePoolSpec) -> Json:
         management=management
         and {"autoUpgrade": management.auto_upgrade, "autoRepair": management.auto_repair},
         networkConfig=pods
-        and _given(createPodRange=pods.create, podRange=pods.name, podIpv4CidrBlock=pods.cidr),
+        and _given(
+            createPodRange=pods.create,
+            podRange=pods.name,
+            podIpv4CidrBlock=pods.create and pods.cidr,
+        ),
         config=_given(
             machineType=pool.machine_type,
             diskSizeGb=pool.disk_size_gb,

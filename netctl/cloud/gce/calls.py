@@ -32,8 +32,16 @@ class Calls:
         self._results = metrics.counter(
             "netctl_cloud_calls_total", "Attempts at cloud calls, by result.", ["result"]
         )
-        for result in ("ok", *Failure):
-            self._results.labels(str(result))
+        self.write_failures = metrics.counter(
+            "netctl_cloud_write_failures_total",
+            "Cloud writes that were refused, or whose operation failed, by result.",
+            ["result"],
+        )
+        # An alert on `increase` sees the first failure only if the series starts at zero.
+        self._results.labels("ok")
+        for failure in Failure:
+            self._results.labels(failure.value)
+            self.write_failures.labels(failure.value)
         self._slots = asyncio.Semaphore(_THREADS)
         self._loading = threading.Lock()
         self._session: Session | None = None

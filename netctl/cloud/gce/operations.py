@@ -63,23 +63,38 @@ class Operations:
         self._calls = calls
 
     async def start(self, scope: str, method: str, /, **arguments: Any) -> Operation:
-        return (await self._calls.send(_Operation, method, **arguments)).value(scope)
+        try:
+            return (await self._calls.send(_Operation, method, **arguments)).value(scope)
+        except CloudError as error:
+            self._count(error)
+            raise
 
-    async def find(self, scope: str, method: str, /, **arguments: Any) -> Operation | None:
-        found = await self._calls.find(_Operation, method, **arguments)
-        return found.value(scope) if found else None
+    async def delete(self, scope: str, method: str, /, **arguments: Any) -> Operation | None:
+        """Like `start`, but None if there is nothing to delete."""
+        try:
+            return await self._find(scope, method, **arguments)
+        except CloudError as error:
+            self._count(error)
+            raise
 
     async def get(self, path: str) -> Operation | None:
         at = _PATH.fullmatch(path)
         if not at:
             raise CloudError(f"{quoted(path)} is not an operation's path", Failure.INVALID)
-        if at["location"]:
-            return await self.find(
-                at["scope"], "container.projects.locations.operations.get", name=path
-            )
+        method = "compute.globalOperations.get"
         arguments = {"project": at["project"], "operation": at["name"]}
-        if at["region"]:
-            return await self.find(
-                at["scope"], "compute.regionOperations.get", region=at["region"], **arguments
-            )
-        return await self.find(at["scope"], "compute.globalOperations.get", **arguments)
+        if at["location"]:
+            method, arguments = "container.projects.locations.operations.get", {"name": path}
+        elif at["region"]:
+            method, arguments["region"] = "compute.regionOperations.get", at["region"]
+        operation = await self._find(at["scope"], method, **arguments)
+        if operation and operation.done and operation.error:
+            self._count(operation.error)
+        return operation
+
+    async def _find(self, scope: str, method: str, /, **arguments: Any) -> Operation | None:
+        found = await self._calls.find(_Operation, method, **arguments)
+        return found.value(scope) if found else None
+
+    def _count(self, error: CloudError) -> None:
+        self._calls.write_failures.labels(error.kind.value).inc()

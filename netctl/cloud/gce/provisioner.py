@@ -99,7 +99,7 @@ class GceProvisioner(Compute):
 
     async def delete_vpc(self, project: str, name: str, request_id: str) -> Operation | None:
         _require_names(project, name)
-        return await self._operations.find(
+        return await self._operations.delete(
             f"projects/{project}/global",
             "compute.networks.delete",
             project=project,
@@ -111,7 +111,7 @@ class GceProvisioner(Compute):
         self, project: str, region: str, name: str, request_id: str
     ) -> Operation | None:
         _require_names(project, region, name)
-        return await self._operations.find(
+        return await self._operations.delete(
             f"projects/{project}/regions/{region}",
             "compute.subnetworks.delete",
             project=project,
@@ -142,7 +142,7 @@ class GceProvisioner(Compute):
         self, project: str, region: str, name: str, request_id: str
     ) -> Operation | None:
         _require_names(project, region, name)
-        return await self._operations.find(
+        return await self._operations.delete(
             f"projects/{project}/regions/{region}",
             "compute.routers.delete",
             project=project,
@@ -168,7 +168,7 @@ class GceProvisioner(Compute):
 
     async def delete_cluster(self, cluster: ClusterId) -> Operation | None:
         parent = _parent(cluster)
-        return await self._operations.find(parent, f"{_CLUSTERS}.delete", name=cluster.path)
+        return await self._operations.delete(parent, f"{_CLUSTERS}.delete", name=cluster.path)
 
     async def create_node_pool(self, cluster: ClusterId, spec: NodePoolSpec) -> Operation:
         body = {"nodePool": bodies.node_pool(spec)}
@@ -186,7 +186,7 @@ class GceProvisioner(Compute):
 
     async def delete_node_pool(self, cluster: ClusterId, name: str) -> Operation | None:
         path = _pool_path(cluster, name)
-        return await self._operations.find(_parent(cluster), f"{_POOLS}.delete", name=path)
+        return await self._operations.delete(_parent(cluster), f"{_POOLS}.delete", name=path)
 
     async def list_instances(self, pool: NodePool) -> Sequence[Instance]:
         links: list[str] = []

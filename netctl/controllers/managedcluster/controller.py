@@ -4,7 +4,6 @@ from functools import partial
 
 import netctl
 from netctl import Context, Json, Key, Result
-from netctl.admission import Finding
 from netctl.cloud import Provisioner
 from netctl.controllers.managedcluster import kinds
 from netctl.controllers.managedcluster.kinds import (
@@ -15,7 +14,6 @@ from netctl.controllers.managedcluster.kinds import (
     MANAGED_CLUSTER,
     POOL,
     STATE,
-    dig,
     is_deleting,
     title,
 )
@@ -30,6 +28,7 @@ from netctl.controllers.managedcluster.reconcile.teardown import is_due, mirror_
 from netctl.controllers.managedcluster.spec.objects import (
     ClusterObjects,
     find_objects,
+    has_on_record,
     held_by_capg,
     is_paused,
     link,
@@ -54,6 +53,8 @@ def register(manager: netctl.Manager, cloud: Provisioner, options: Options) -> N
         name=NAME,
         when=relevant,
         workers=_WORKERS,
+        # CAPG's older CRDs lack some status fields, which the API server may then drop.
+        field_validation="Warn",
         limiter=netctl.Exponential(0.1, options.timing.resync),
     )
     for kind in (CLUSTER, MACHINE_POOL, CONTROL_PLANE, POOL):
@@ -75,8 +76,7 @@ def _inputs(obj: Json) -> object:
     at once.
     """
     notes = {key: value for key, value in kinds.annotations(obj).items() if key != STATE}
-    labels = dig(obj, "metadata.labels", Json())
-    return obj.get("spec"), labels, notes, kinds.finalizers(obj), _has_record(obj)
+    return obj.get("spec"), kinds.labels(obj), notes, kinds.finalizers(obj), _has_record(obj)
 
 
 def _has_record(obj: Json) -> bool | None:
@@ -129,9 +129,7 @@ class _Reconciler:
 
         status = StatusWriter(ctx, self._options.clock)
         if unreadable:
-            field = kinds.located(managed, f"metadata.annotations[{STATE}]")
-            fault = Finding(field, "StateUnreadable", str(unreadable))
-            status.set(managed, [conditions.acceptance([fault])])
+            status.set(managed, [conditions.acceptance([unreadable.finding(managed)])])
             await status.flush()
             return None
         await self._release_strays(key, ctx, objects)
@@ -193,6 +191,11 @@ class _Reconciler:
         own = {title(obj) for obj in objects.dependents} if objects else set()
         for kind in (CONTROL_PLANE, POOL):
             for obj in self._caches.linking(kind, link(MANAGED_CLUSTER, *key)):
-                if title(obj) not in own and is_due(obj) and not is_paused(obj):
+                if title(obj) in own or not is_due(obj) or is_paused(obj):
+                    continue
+                # The GCPManagedCluster's cache may lag behind this object's, so read it live.
+                managed_kind = self._caches.informers[MANAGED_CLUSTER].kind
+                managed = await ctx.client.find(managed_kind, key.name, key.namespace)
+                if not (managed and has_on_record(managed, obj)):
                     ctx.log.info("releasing an object that is not on record", object=title(obj))
                     await ctx.client.remove_finalizer(obj, FINALIZER)

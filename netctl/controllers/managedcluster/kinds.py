@@ -25,6 +25,7 @@ FINALIZER = "netctl.io/managed-cluster"
 MEMBER_OF = "netctl.io/managed-cluster"
 STATE = "netctl.io/state"
 PRIMARY_SUBNET = "netctl.io/primary-subnet"
+RESUME = "netctl.io/resume"
 SELECTED_SUBNET = "netctl.io/selected-subnet"
 
 
@@ -58,6 +59,10 @@ def annotations(obj: Json) -> dict[str, str]:
 
 def annotate(obj: Json, key: str, value: str) -> None:
     obj["metadata"].setdefault("annotations", {})[key] = value
+
+
+def labels(obj: Json) -> Json:
+    return dig(obj, "metadata.labels", Json())
 
 
 def finalizers(obj: Json) -> list[str]:

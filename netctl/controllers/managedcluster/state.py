@@ -1,7 +1,8 @@
 """The `netctl.io/state` annotation: a stored format, from which deletion works.
 
 Fields may be added with a default. Any other change needs a new `VERSION`, and code that goes on
-reading the old one.
+reading the old one. Version 2 added routers and updates, which a reader of version 1 would reject
+or, worse, half understand. Each field of version 1 means what it did.
 """
 
 import hashlib
@@ -10,26 +11,36 @@ from typing import Any, Literal, Self
 import msgspec
 
 from netctl import Json, NetctlError
+from netctl.admission import Finding
 from netctl.cloud import ClusterId, Failure, GkeCluster
 from netctl.controllers.managedcluster.kinds import (
     POOL,
     STATE,
     annotations,
     dig,
+    located,
     name_of,
     namespace_of,
 )
 
-VERSION = 1
+VERSION = 2
+_MOST_ATTEMPTS = 16
 OWNER_KEY = "netctl-owner"
+#: The path at which `Accepted` holds the name of a MachinePool's GCPManagedMachinePool.
+POOL_REF = "template.spec.infrastructureRef.name"
 
-Action = Literal["create", "delete"]
+Action = Literal["create", "update", "delete"]
 #: The implemented fields, normalised: by object or subnet, then by path.
 Accepted = dict[str, dict[str, Any]]
 
 
 class UnreadableState(NetctlError):
     """The record cannot be trusted, so nothing may be created or deleted."""
+
+    def finding(self, managed: Json) -> Finding:
+        """Report it against the GCPManagedCluster that has the record."""
+        field = located(managed, f"metadata.annotations[{STATE}]")
+        return Finding(field, "StateUnreadable", str(self))
 
 
 class _Stored(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
@@ -41,7 +52,7 @@ class _Stored(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
 class Resource(_Stored, frozen=True):
     """The full identity of something in the cloud. A pool has its cluster's `name`."""
 
-    kind: Literal["network", "subnet", "cluster", "pool"]
+    kind: Literal["network", "subnet", "router", "cluster", "pool"]
     project: str
     name: str
     location: str = ""
@@ -53,6 +64,14 @@ class Resource(_Stored, frozen=True):
 
     def __str__(self) -> str:
         return f"{self.kind} {self.pool or self.name}"
+
+
+class Edit(_Stored, frozen=True):
+    """A new value for one field of `State.accepted`. None stands for empty or false."""
+
+    key: str
+    path: str
+    value: Any = None
 
 
 class _Write(_Stored, frozen=True):
@@ -69,6 +88,8 @@ class Pending(_Write, frozen=True):
     request_id: str
     sent_at: float
     operation: str = ""
+    #: What an update puts into effect.
+    edit: Edit | None = None
 
 
 class FailedWrite(_Write, frozen=True):
@@ -101,11 +122,20 @@ class State(_Stored, frozen=True):
     capi_cluster: str = ""
     control_plane: str = ""
     pools: dict[str, str] = {}
+    #: The spec that is in effect. An edit arrives here once the cloud has carried it out.
     accepted: Accepted = {}
     resources: list[Resource] = []
     cluster: ClusterRecord | None = None
     pending: Pending | None = None
     failed: FailedWrite | None = msgspec.field(default=None, name="setback")
+    #: Edits that were sent and have not succeeded. They may have taken effect in part or in whole.
+    attempted: list[Edit] = []
+    #: The entry of `pools` that has been asked for and not yet seen in the cluster.
+    adding: str = ""
+    #: Of the spec that was last seen. It is empty in a record of version 1.
+    digest: str = ""
+    #: Whether an older netctl refused that spec, which is then not acted on until it is edited.
+    held: bool = False
 
     @property
     def claimed(self) -> bool:
@@ -137,10 +167,32 @@ class State(_Stored, frozen=True):
         return self if known else self.replace(resources=[*self.resources, target])
 
     def without_pool(self, name: str) -> Self:
-        """Return a copy that has forgotten the GCPManagedMachinePool with this name."""
+        """Return a copy that has forgotten this GCPManagedMachinePool, and its MachinePool."""
+        keys = {key for key, values in self.accepted.items() if values.get(POOL_REF) == name}
+        keys.add(f"{POOL}/{name}")
         return self.replace(
             pools={key: value for key, value in self.pools.items() if key != name},
-            accepted={k: v for k, v in self.accepted.items() if k != f"{POOL}/{name}"},
+            accepted={key: values for key, values in self.accepted.items() if key not in keys},
+            attempted=[edit for edit in self.attempted if edit.key not in keys],
+            adding="" if self.adding == name else self.adding,
+        )
+
+    def possible_values(self, key: str, path: str) -> list[Any]:
+        """List the values that the cloud may have for a field. The accepted one is first."""
+        tried = (edit.value for edit in self.attempted if (edit.key, edit.path) == (key, path))
+        return [self.accepted.get(key, {}).get(path), *tried]
+
+    def attempting(self, edit: Edit) -> Self:
+        """Return a copy in which `edit` is about to be sent."""
+        others = [earlier for earlier in self.attempted if earlier != edit]
+        return self.replace(attempted=[*others, edit][-_MOST_ATTEMPTS:])
+
+    def accepting(self, edit: Edit) -> Self:
+        """Return a copy in which `edit` is in effect."""
+        values = self.accepted.get(edit.key, {}) | {edit.path: edit.value}
+        return self.replace(
+            accepted=self.accepted | {edit.key: {path: v for path, v in values.items() if v}},
+            attempted=[e for e in self.attempted if (e.key, e.path) != (edit.key, edit.path)],
         )
 
     def encode(self) -> str:
@@ -157,14 +209,26 @@ def read_state(managed: Json) -> State:
     blank = State(VERSION, owner, dig(managed, "metadata.uid", ""))
     text = annotations(managed).get(STATE)
     if text is None:
-        return blank
+        # Since version 2, a record is stored before a refusal is. So this one is an older netctl's.
+        return blank.replace(held=_is_refused(managed))
     try:
         version = msgspec.json.decode(text, type=_Versioned).version
-        if version != VERSION:
+        if version not in (1, VERSION):
             raise UnreadableState(
-                f"it has version {version} and this netctl reads only {VERSION}; upgrade netctl"
+                f"it has version {version} and this netctl reads up to {VERSION}; upgrade netctl"
             )
         state = msgspec.json.decode(text, type=State)
     except (msgspec.DecodeError, RecursionError) as error:
         raise UnreadableState(f"{error}; restore it from a backup") from None
-    return state if state.owner == owner else blank
+    if state.owner != owner:
+        return blank
+    return (
+        state if version == VERSION else state.replace(version=VERSION, held=_is_refused(managed))
+    )
+
+
+def _is_refused(managed: Json) -> bool:
+    return any(
+        (dig(found, "type", ""), dig(found, "status", "")) == ("SpecAccepted", "False")
+        for found in dig(managed, "status.conditions", list[Json]())
+    )

@@ -11,7 +11,9 @@ import tenacity
 import netctl
 from netctl.cli.dev.standins import standin_crds
 from netctl.controllers.managedcluster.kinds import API_VERSIONS
-from tests.controllers.managedcluster.manifests import CP, MC, POOL, merged
+from netctl.controllers.managedcluster.state import read_state
+from netctl.documents import read_objects
+from tests.controllers.managedcluster.manifests import CP, MC, POOL, merged, sample
 from tests.controllers.managedcluster.program import make_manager, settings
 from tests.support.discovery import checked_emulator
 
@@ -23,8 +25,9 @@ def crds(control_plane):
     sources = standin_crds()
     if folder := os.environ.get("NETCTL_CAPI_CRDS"):
         names = (crd["metadata"]["name"].split(".", 1) for crd in sources)
-        sources = [Path(folder, f"{group}_{plural}.yaml") for plural, group in names]
+        sources = read_objects([Path(folder, f"{group}_{plural}.yaml") for plural, group in names])
     control_plane.install_crds(*sources)
+    return sources
 
 
 @pytest.fixture
@@ -38,6 +41,16 @@ async def rig(control_plane, crds, namespace, gce, monkeypatch):
     monkeypatch.setattr(tenacity, "wait_random_exponential", lambda **_: tenacity.wait_none())
     async with netctl.Client(netctl.load_config(control_plane.kubeconfig)) as client:
         yield Rig(client, control_plane.kubeconfig_for("controller"), namespace, gce)
+
+
+@pytest.fixture
+async def up(rig):
+    """The rig, with the sample ready and the controller running."""
+    await rig.apply(sample())
+    async with rig.running():
+        await rig.ready()
+        rig.gce.writes.clear()
+        yield rig
 
 
 class Rig:
@@ -132,6 +145,21 @@ class Rig:
     async def events(self, reason):
         kind = netctl.kind("events.k8s.io/v1", "Event")
         return [e for e in await self.client.list(kind, self.namespace) if e["reason"] == reason]
+
+    async def nodes(self, count, name=None):
+        async def reached():
+            return (await self.get(POOL, name)).get("status", {}).get("replicas") == count
+
+        await self.until(reached)
+
+    async def in_effect(self, kind, path, value):
+        """Wait until the record has accepted a value of the sample's object of this kind."""
+
+        async def reached():
+            accepted = read_state(await self.get(MC)).accepted
+            return accepted[f"{kind}/{self.ref(kind).name}"].get(path) == value
+
+        await self.until(reached)
 
     @property
     def cluster(self):

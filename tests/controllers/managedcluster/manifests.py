@@ -2,15 +2,14 @@
 
 import copy
 
-import yaml
-
 from netctl.cli.dev.standins import SAMPLE
+from netctl.documents import read_objects
 
 CL, MP = "Cluster", "MachinePool"
 MC, CP, POOL = "GCPManagedCluster", "GCPManagedControlPlane", "GCPManagedMachinePool"
 CHOICE = "netctl.io/primary-subnet"
 
-_SAMPLE = {doc["kind"]: doc for doc in yaml.safe_load_all(SAMPLE.read_text())}
+_SAMPLE = {doc["kind"]: doc for doc in read_objects([SAMPLE])}
 
 
 def merged(base, patch):
@@ -68,3 +67,61 @@ def another_pool(name, **fields):
         merged(_SAMPLE[MP], {"metadata": {"name": name}, "spec": ref}),
         merged(_SAMPLE[POOL], {"metadata": {"name": name}, "spec": fields}),
     ]
+
+
+def autopilot(*edits):
+    documents = sample(spec(CP, enableAutopilot=True), *edits)
+    return [document for document in documents if document["kind"] not in (MP, POOL)]
+
+
+def private(**fields):
+    return spec(CP, clusterNetwork={"privateCluster": fields})
+
+
+def authorize(*cidrs):
+    blocks = [{"cidr_block": cidr} for cidr in cidrs]
+    return spec(CP, master_authorized_networks_config={"cidr_blocks": blocks})
+
+
+def pool_version(version):
+    return spec(MP, template={"spec": {"version": version}})
+
+
+PRODUCTION = [
+    private(
+        enablePrivateNodes=True,
+        controlPlaneCidrBlock="172.16.0.0/28",
+        controlPlaneGlobalAccess=True,
+        disableDefaultSNAT=True,
+    ),
+    authorize("192.0.2.7"),
+    spec(
+        CP,
+        master_authorized_networks_config={"gcp_public_cidrs_access_enabled": False},
+        clusterSecurity={
+            "workloadIdentityConfig": {"workloadPool": "demo-project.svc.id.goog"},
+            "authenticatorGroupConfig": {"securityGroups": "gke-security-groups@example.com"},
+        },
+        loggingService="none",
+        monitoringService="monitoring.googleapis.com/kubernetes",
+        binaryAuthorization="project_singleton_policy_enforce",
+        enableIdentityService=True,
+    ),
+    spec(
+        POOL,
+        machineType="n2-standard-4",
+        localSsdCount=2,
+        scaling={"minCount": 3, "maxCount": 9, "locationPolicy": "any"},
+        management={"autoRepair": True},
+        nodeSecurity={"enableSecureBoot": True},
+        linuxNodeConfig={
+            "cgroupMode": 2,
+            "sysctls": [{"parameter": "net.core.somaxconn", "value": "4096"}],
+        },
+        nodeNetwork={
+            "createPodRange": True,
+            "podRangeName": "web",
+            "podRangeCidrBlock": "10.70.0.0/20",
+        },
+    ),
+]

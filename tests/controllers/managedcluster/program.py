@@ -12,7 +12,8 @@ QUICK = Timing(steady=0, poll=0.01, slow_poll=0.1, retry=0.02, slow_retry=0.2, r
 
 
 def make_manager(config, namespace, *, timing=None, **options):
-    manager, cloud = netctl.Manager("managed", namespaces=namespace), Gce(config)
+    manager = netctl.Manager("managed", namespaces=namespace)
+    cloud = Gce(config, manager.metrics)
 
     @manager.lifespan
     async def closing():

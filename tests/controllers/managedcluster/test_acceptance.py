@@ -11,7 +11,16 @@ import yaml
 
 from netctl.cli.dev.standins import SAMPLE
 from netctl.runtime.manifests import manifests
-from tests.controllers.managedcluster.manifests import CHOICE, CP, MC, POOL, choose, sample
+from tests.controllers.managedcluster.manifests import (
+    CHOICE,
+    CL,
+    CP,
+    MC,
+    POOL,
+    choose,
+    sample,
+    spec,
+)
 from tests.controllers.managedcluster.program import make_manager
 
 MANIFEST = Path(os.environ.get("NETCTL_CAPI_MANIFEST", SAMPLE))
@@ -90,3 +99,11 @@ def test_dev_fails_with_the_reason_of_a_refusal(tmp_path):
     assert status == 1
     assert "PrimarySubnetInvalid" in output
     assert "cloud: POST" not in output
+
+
+def test_a_topology_that_nothing_expands_is_not_called_fine(tmp_path):
+    edit = spec(CL, topology={"class": "gke"}, infrastructureRef=None, controlPlaneRef=None)
+    path = tmp_path / "topology.yaml"
+    path.write_text(yaml.safe_dump_all(doc for doc in sample(edit) if doc["kind"] == CL))
+    status, _, output = dev_once(path)
+    assert (status, "WaitingForTopology" in output) == (1, True)

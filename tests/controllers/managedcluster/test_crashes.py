@@ -9,7 +9,19 @@ from pathlib import Path
 import pytest
 
 from netctl.testing.gce import Hangup
-from tests.controllers.managedcluster.manifests import CP, MC, POOL, another_pool, choose, sample
+from tests.controllers.managedcluster.manifests import (
+    CP,
+    MC,
+    MP,
+    POOL,
+    another_pool,
+    authorize,
+    choose,
+    pool_version,
+    private,
+    sample,
+    spec,
+)
 
 CREATIONS = ["networks", "subnetworks", "subnetworks", "clusters"]
 
@@ -55,11 +67,15 @@ async def test_killed_at_every_write(rig, tmp_path, hook):
             operations.add(call.reply["name"])
 
     gce.after_call = note_operation
-    await rig.apply(sample() + another_pool("db"))
+    await rig.apply(sample(private(enablePrivateNodes=True)) + another_pool("db"))
     with Victim(rig, tmp_path) as victim:
         setattr(gce, hook, victim.strike)
         await rig.ready()
-        assert [write.rpartition("/")[2] for write, _ in victim.struck] == CREATIONS
+        created = [write.rpartition("/")[2] for write, _ in victim.struck]
+        assert created == [*CREATIONS[:-1], "routers", "clusters"]
+        await rig.patch(*spec(MP, replicas=6))
+        await rig.in_effect(MP, "replicas", 6)
+        await rig.nodes(6)
         assert rig.cluster["subnetwork"] == "nodes"
         await rig.delete(POOL, "db")
         await rig.gone(POOL, "db")
@@ -68,10 +84,63 @@ async def test_killed_at_every_write(rig, tmp_path, hook):
         await rig.delete_all()
         await rig.all_gone()
     assert gce.snapshot() == before
-    assert len(victim.struck) == 9
-    # Each write was carried out once. A repeated one got the first one's operation back.
-    assert len(operations) <= 9
-    assert len(gce.writes) == (9 if hook == "before_write" else 12)
+    assert len(victim.struck) == 12
+    # A repeated creation got the first one's operation back. Only the resize may run twice.
+    assert len(operations) <= 13
+    assert len(gce.writes) == (12 if hook == "before_write" else 17)
+
+
+EDITS = [
+    authorize("192.0.2.0/24"),
+    spec(CP, releaseChannel="stable", version="1.34.1"),
+    spec(MC, additionalLabels={"team": "a"}),
+    spec(MP, replicas=6),
+    spec(
+        POOL,
+        kubernetesLabels={"a": "b"},
+        kubernetesTaints=[{"key": "k", "value": "", "effect": "NoExecute"}],
+    ),
+    pool_version("1.34.1"),
+]
+
+
+@pytest.mark.parametrize("hook", ["before_write", "after_write"])
+async def test_stopped_at_every_update(rig, hook):
+    """The controller is cancelled with each write unanswered, which leaves what a kill would."""
+    await rig.apply(sample())
+    async with rig.running():
+        await rig.ready()
+    for edit in EDITS:
+        await rig.patch(*edit)
+    await rig.apply(another_pool("db", scaling={"maxCount": 4}))
+    rig.gce.operation_time, seen, stops = 0.02, [], [threading.Event() for _ in range(9)]
+
+    def strike(call):
+        if (write := (str(call), str(call.body))) not in seen:
+            seen.append(write)
+            stops[seen.index(write)].wait()
+            if hook == "before_write":
+                raise Hangup
+
+    setattr(rig.gce, hook, strike)
+    for count, stopped in enumerate(stops, 1):
+        async with rig.running():
+            await rig.until(lambda count=count: len(seen) == count)
+        stopped.set()
+    async with rig.running():
+        await rig.in_effect(MP, "template.spec.version", "1.34.1")
+        await rig.nodes(6)
+        await rig.nodes(3, "db")
+    cluster = rig.cluster
+    web, db = cluster["nodePools"]
+    assert {cluster["currentMasterVersion"], web["version"], db["version"]} == {"1.34.1-gke.100"}
+    assert (cluster["releaseChannel"], cluster["resourceLabels"]["team"]) == (
+        {"channel": "STABLE"},
+        "a",
+    )
+    assert "192.0.2.0/24" in str(cluster["controlPlaneEndpointsConfig"])
+    assert (web["config"]["labels"], len(web["config"]["taints"])) == ({"a": "b"}, 1)
+    assert len(seen) == 9
 
 
 async def stop_at(rig, hook, index):

@@ -1,7 +1,5 @@
 """Deletion removes what netctl made, all of it, and nothing else."""
 
-import pytest
-
 from tests.controllers.managedcluster.manifests import (
     CL,
     CP,
@@ -12,6 +10,7 @@ from tests.controllers.managedcluster.manifests import (
     another_pool,
     merged,
     network,
+    private,
     sample,
     spec,
 )
@@ -21,16 +20,6 @@ OURS, STATE = "netctl.io/managed-cluster", "netctl.io/state"
 
 def finalizers(*names):
     return {"metadata": {"finalizers": list(names)}}
-
-
-@pytest.fixture
-async def up(rig):
-    """The rig, with the sample ready and the controller running."""
-    await rig.apply(sample())
-    async with rig.running():
-        await rig.ready()
-        rig.gce.writes.clear()
-        yield rig
 
 
 async def test_in_cluster_apis_order(up):
@@ -111,6 +100,19 @@ async def test_a_404_from_a_proxy_does_not_count_as_deleted(up):
     assert up.gce.is_empty()
 
 
+async def test_nat_is_kept_while_it_may_serve_another_cluster(rig):
+    await rig.apply(sample(private(enablePrivateNodes=True)))
+    async with rig.running():
+        await rig.ready()
+        rig.gce.add_subnet("theirs", "shop-vpc", "10.30.0.0/22")
+        await rig.delete_all()
+        assert "theirs" in (await rig.condition(MC, "DeletionBlocked"))["message"]
+        assert len(rig.gce.snapshot("routers")) == 1
+        rig.gce.remove_subnet("theirs")
+        await rig.all_gone()
+    assert rig.gce.is_empty()
+
+
 async def test_failed_deletion_is_tried_again(up):
     for matching in "/clusters/", "/subnetworks/":
         up.gce.fail_write(matching, 500, in_operation=True)
@@ -189,7 +191,7 @@ async def test_restored_backup_carries_on(rig):
 
 
 async def test_unreadable_record_stops_all_and_a_lost_one_is_rebuilt(up):
-    await up.patch(*annotated(MC, STATE, '{"version": 2}'))
+    await up.patch(*annotated(MC, STATE, '{"version": 99}'))
     await up.condition(MC, "StateUnreadable", of="SpecAccepted")
     await up.patch(*annotated(MC, STATE, None))
     await up.condition(MC, True, of="SpecAccepted")

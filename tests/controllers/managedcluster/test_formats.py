@@ -30,8 +30,9 @@ def state(text, name="shop"):
     return read_state({"metadata": metadata})
 
 
-def test_version_1_round_trips():
-    assert state(VERSION_1).encode() == VERSION_1
+def test_version_1_opens_whole():
+    version_2 = VERSION_1.replace('"version":1', '"version":2')
+    assert state(VERSION_1).encode() == state(version_2).encode() == version_2
 
 
 def test_mark_survives_a_restore():
@@ -48,7 +49,7 @@ def test_renamed_copy_inherits_nothing():
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ('{"version":2}', "upgrade"),
+        ('{"version":3}', "upgrade"),
         ("", "restore"),
         ('{"version":1}', "restore"),
         ("[]", "restore"),

@@ -1,6 +1,7 @@
 """Creation and upkeep, on a real API server and the emulator."""
 
 import base64
+import copy
 
 import pytest
 import yaml
@@ -11,11 +12,14 @@ from tests.controllers.managedcluster.manifests import (
     MC,
     MP,
     POOL,
+    PRODUCTION,
     annotated,
     another_pool,
+    autopilot,
     choose,
     network,
     pods,
+    private,
     sample,
     services,
     spec,
@@ -54,7 +58,9 @@ async def test_every_implemented_field_reaches_the_cloud(rig):
         nodeLocations=["us-central1-f"],
         maxPodsPerNode=32,
         nodeNetwork={"tags": ["web"]},
-        nodeSecurity={"serviceAccount": {"email": "n@example.com", "scopes": ["s"]}},
+        nodeSecurity={
+            "serviceAccount": {"email": "n@example.com", "scopes": ["https://example.com/s"]}
+        },
     )
     documents = sample(
         pool,
@@ -122,12 +128,134 @@ async def test_every_implemented_field_reaches_the_cloud(rig):
                     "resourceLabels": {"cost": "web"},
                     "tags": ["web"],
                     "serviceAccount": "n@example.com",
-                    "oauthScopes": ["s"],
+                    "oauthScopes": ["https://example.com/s"],
                     "taints": [{"key": "k", "value": "v", "effect": "PREFER_NO_SCHEDULE"}],
                 },
             }
         ],
     }
+
+
+async def test_production_fields_reach_the_cloud_and_nat_comes_and_goes(rig):
+    sent = []
+    rig.gce.after_write = lambda call: sent.append(call.body)
+    sandbox = another_pool("jail", nodeSecurity={"sandboxType": "GVISOR"})
+    await rig.apply(sample(*PRODUCTION) + sandbox)
+    async with rig.running():
+        await rig.ready()
+        router, cluster = sent[3], sent[4]["cluster"]
+        assert router["description"] == f"netctl-owner={cluster['resourceLabels']['netctl-owner']}"
+        assert router["nats"][0]["natIpAllocateOption"] == "AUTO_ONLY"
+        await rig.delete_all()
+        await rig.all_gone()
+    assert rig.gce.is_empty()
+
+    jail, web = cluster.pop("nodePools")
+    for key in "name", "network", "subnetwork", "resourceLabels", "ipAllocationPolicy":
+        del cluster[key]
+    assert cluster == {
+        "controlPlaneEndpointsConfig": {
+            "ipEndpointsConfig": {
+                "enabled": True,
+                "enablePublicEndpoint": True,
+                "globalAccess": True,
+                "authorizedNetworksConfig": {
+                    "enabled": True,
+                    "cidrBlocks": [{"cidrBlock": "192.0.2.7/32"}],
+                    "gcpPublicCidrsAccessEnabled": False,
+                },
+            }
+        },
+        "privateClusterConfig": {
+            "masterIpv4CidrBlock": "172.16.0.0/28",
+            "enablePrivateNodes": True,
+        },
+        "networkConfig": {"defaultSnatStatus": {"disabled": True}},
+        "workloadIdentityConfig": {"workloadPool": "demo-project.svc.id.goog"},
+        "authenticatorGroupsConfig": {
+            "enabled": True,
+            "securityGroup": "gke-security-groups@example.com",
+        },
+        "loggingService": "none",
+        "binaryAuthorization": {"evaluationMode": "PROJECT_SINGLETON_POLICY_ENFORCE"},
+        "identityServiceConfig": {"enabled": True},
+    }
+    assert jail["config"]["sandboxConfig"] == {"type": "GVISOR"}
+    del web["config"]["oauthScopes"]
+    assert web == {
+        "name": "web",
+        "initialNodeCount": 1,
+        "autoscaling": {
+            "enabled": True,
+            "totalMinNodeCount": 3,
+            "totalMaxNodeCount": 9,
+            "locationPolicy": "ANY",
+        },
+        "management": {"autoUpgrade": False, "autoRepair": True},
+        "networkConfig": {
+            "createPodRange": True,
+            "podRange": "web",
+            "podIpv4CidrBlock": "10.70.0.0/20",
+        },
+        "config": {
+            "machineType": "n2-standard-4",
+            "localSsdCount": 2,
+            "shieldedInstanceConfig": {"enableSecureBoot": True, "enableIntegrityMonitoring": True},
+            "linuxNodeConfig": {
+                "sysctls": {"net.core.somaxconn": "4096"},
+                "cgroupMode": "CGROUP_MODE_V2",
+            },
+        },
+    }
+
+
+async def test_private_autopilot_cluster_on_someone_elses_network_gets_no_router(rig):
+    rig.gce.add_vpc("shop-vpc")
+    await rig.apply(autopilot(private(enablePrivateNodes=True)))
+    async with rig.running():
+        await rig.condition(CP, True)
+    assert (rig.cluster["autopilot"], rig.cluster["nodePools"]) == ({"enabled": True}, [])
+    assert rig.cluster["networkConfig"]["defaultEnablePrivateNodes"]
+    assert rig.gce.snapshot("routers") == {}
+
+
+async def test_secrets_do_not_wait_for_the_list_of_nodes(rig):
+    rig.gce.deny = {"listManagedInstances"}
+    await rig.apply(sample())
+    async with rig.running(token_kubeconfig=True):
+        await rig.condition(POOL, "GKEMachinePoolReconciliationFailed")
+        await rig.condition(CP, True)
+        assert await rig.get("Secret", "shop-kubeconfig")
+        rig.gce.deny = set()
+        await rig.ready()
+
+
+async def test_older_crds_may_lack_status_fields(rig, control_plane, crds):
+    [current] = [crd for crd in crds if crd["spec"]["names"]["kind"] == CP]
+    older = copy.deepcopy(current)
+    schema = older["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+    del schema["properties"]["status"]["properties"]["version"]
+    await rig.apply(sample())
+
+    async def is_dropped():
+        client = rig.client.view(field_validation="Ignore").dry_run()
+        status = {"status": {"ready": False, "version": "1"}}
+        return "version" not in (await client.patch(rig.ref(CP), status, status=True))["status"]
+
+    control_plane.install_crds(older)
+    try:
+        await rig.until(is_dropped)
+        async with rig.running():
+            await rig.ready()
+    finally:
+        control_plane.install_crds(current)
+    status = (await rig.get(CP))["status"]
+    assert (status["currentVersion"], "version" in status) == ("1.33.2", False)
+
+    async def is_kept():
+        return not await is_dropped()
+
+    await rig.until(is_kept)
 
 
 async def test_auto_mode_records_the_subnet_that_gke_chose(rig):
@@ -198,15 +326,15 @@ async def test_nothing_is_written_until_no_more_objects_have_joined_for_a_while(
 
 
 async def test_refused_cluster_writes_nothing_and_is_taken_up_once_cured(rig):
-    await rig.apply(sample(spec(POOL, scaling={})))
+    await rig.apply(sample(spec(POOL, nodeSecurity={"confidential": {}})))
     async with rig.running():
         for kind in MC, CP, POOL:
             refusal = await rig.condition(kind, "UnsupportedField", of="SpecAccepted")
-            assert "spec.scaling" in refusal["message"]
+            assert "spec.nodeSecurity.confidential" in refusal["message"]
             assert (await rig.condition(kind, "UnsupportedField"))["severity"] == "Error"
             assert "finalizers" not in (await rig.get(kind))["metadata"]
         assert rig.gce.writes == []
-        await rig.patch(*spec(POOL, scaling=None))
+        await rig.patch(*spec(POOL, nodeSecurity=None))
         await rig.ready()
         await rig.condition(POOL, True, of="SpecAccepted")
 
@@ -252,6 +380,7 @@ async def test_failed_write_is_reported_and_waits_its_turn(
         await rig.manager.settled()
         await rig.condition(kind, reason)
         assert len(rig.gce.writes) == writes
+        assert rig.manager.metrics.value("netctl_cloud_write_failures_total", result="quota") == 1
         await rig.patch(*spec(CP, description="An edit may be the cure."))
         await rig.ready()
 
@@ -304,12 +433,12 @@ async def test_ready_follows_the_cloud_but_not_a_passing_outage(rig):
         assert (status["ready"], status["version"]) == (True, "1.34.0")
 
 
-async def test_edits_after_creation(rig):
+async def test_edits_that_are_refused_and_a_subnet_that_is_added(rig):
     await rig.apply(sample())
     async with rig.running():
         await rig.ready()
         for edit, undo, reason in (
-            (spec(MP, replicas=6), spec(MP, replicas=3), "UpdateNotSupported"),
+            (spec(POOL, diskType="pd-ssd"), spec(POOL, diskType=None), "UpdateNotSupported"),
             (network(name="other"), network(name="shop-vpc"), "UpdateNotSupported"),
             (subnets(subnet("nodes", "10.9.0.0/22")), subnets(*LISTED), "UpdateNotSupported"),
             (choose("batch"), choose("nodes"), "PrimarySubnetImmutable"),
@@ -325,8 +454,8 @@ async def test_edits_after_creation(rig):
 
         await rig.patch(*subnets(subnet("new", "10.9.0.0/24"), LISTED[0]))
         await rig.until(lambda: len(rig.gce.snapshot("subnetworks")) == 3)
-        await rig.apply(another_pool("db"))
-        await rig.condition(POOL, "UpdateNotSupported", name="db")
+        await rig.apply(another_pool("db", diskSizeGb=10))
+        await rig.condition(POOL, "InvalidSpec", name="db")
         await rig.delete_all()
         await rig.all_gone()
     assert rig.gce.is_empty()

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from netctl import Key
-from netctl.cloud import Subnet, Vpc
+from netctl.cloud import GkeCluster, Subnet, Vpc
 from netctl.controllers.managedcluster.offline import check_documents
 from netctl.controllers.managedcluster.preflight.observed import Observed
 from netctl.controllers.managedcluster.spec.read import default_cluster_name
@@ -15,11 +15,15 @@ from tests.controllers.managedcluster.manifests import (
     MC,
     MP,
     POOL,
+    PRODUCTION,
     another_pool,
+    authorize,
+    autopilot,
     choose,
     merged,
     network,
     pods,
+    private,
     sample,
     services,
     spec,
@@ -60,6 +64,14 @@ def template(**fields):
     return spec(MP, template={"spec": fields})
 
 
+def security(**fields):
+    return spec(POOL, nodeSecurity=fields)
+
+
+def own_range(**fields):
+    return spec(POOL, nodeNetwork=fields)
+
+
 ACCEPTED = {
     "sample": ([],),
     "server-defaults": (
@@ -98,6 +110,19 @@ ACCEPTED = {
     "smallest-subnet": ([subnets(subnet("nodes", "10.10.0.0/29"))],),
     "pods-just-fit": ([pods("10.64.0.0/26"), spec(POOL, maxPodsPerNode=8)],),
     "range-reused": ([subnets(NODES | {"secondaryCidrBlocks": {"p": "10.64.0.0/16"}})],),
+    "expanded-topology": (
+        [
+            spec(CL, topology={"class": "gke", "version": "v1.33.2"}),
+            (MP, {"metadata": {"labels": {"topology.cluster.x-k8s.io/owned": ""}}}),
+            template(bootstrap={"configRef": {"kind": "KubeadmConfig"}, "dataSecretName": "web"}),
+        ],
+    ),
+    "gke-bootstrap": ([template(bootstrap={"configRef": {"kind": "GKEConfig"}})],),
+    "region-with-two-dashes": (
+        [spec(MC, region="u-france-east1"), spec(CP, location="u-france-east1")],
+    ),
+    "smallest-disk": ([spec(POOL, diskSizeGb=12)],),
+    "limit-just-fits": ([spec(POOL, scaling={"maxCount": 256})],),
     "one-name-in-two-regions": ([subnets(FAR | {"name": "nodes"}, NODES)],),
 }
 
@@ -110,18 +135,12 @@ def test_accepted(edits, observed):
 
 
 UNSUPPORTED = {
-    "empty-allow-list": (
-        spec(CP, master_authorized_networks_config={}),
-        "master_authorized_networks_config",
-    ),
-    "empty-scaling": (spec(POOL, scaling={}), "scaling"),
+    "empty-section": (spec(MC, serviceEndpoints={}), "serviceEndpoints"),
     "false-flag": (spec(POOL, spot=False), "spot"),
     "from-a-newer-crd": (network(future=1), "network.future"),
     "odd-key": (spec(MC, **{"a\n.b": 1}), None),
-    "autopilot": (spec(CP, enableAutopilot=True), "enableAutopilot"),
     "routes": (spec(CP, clusterNetwork={"useIPAliases": False}), "clusterNetwork.useIPAliases"),
     "second-block": (pods("10.64.0.0/16", "fd00::/64"), "clusterNetwork.pods.cidrBlocks[1]"),
-    "topology": (spec(CL, topology={"class": "a"}), "topology"),
     "rules": (network(firewall={"firewallRules": [{}]}), "network.firewall.firewallRules"),
     "dual-stack": (subnets(NODES | {"stackType": "IPV4_IPV6"}), "network.subnets[0].stackType"),
     "bootstrap": (template(bootstrap={"configRef": {}}), "template.spec.bootstrap.configRef"),
@@ -170,6 +189,42 @@ INVALID = {
         template(infrastructureRef={"apiVersion": "example.com/v1"}),
         "template.spec.infrastructureRef",
     ),
+    "disk": (spec(POOL, diskSizeGb=10), "diskSizeGb"),
+    "ssd-on-e2": (spec(POOL, localSsdCount=1), "localSsdCount"),
+    "scope-alias": (
+        security(serviceAccount={"scopes": ["gke-default"]}),
+        "nodeSecurity.serviceAccount.scopes",
+    ),
+    "only-a-sandbox": (security(sandboxType="GVISOR"), "nodeSecurity.sandboxType"),
+    "reserved-label": (
+        spec(POOL, kubernetesLabels={"node-role.kubernetes.io/a": ""}),
+        "kubernetesLabels",
+    ),
+    "version": (spec(CP, version="1.33.x"), "version"),
+    "min-over-default-max": (spec(POOL, scaling={"minCount": 3}), "scaling.maxCount"),
+    "cidr-alone": (own_range(podRangeCidrBlock="10.70.0.0/20"), "nodeNetwork.podRangeCidrBlock"),
+    "sysctl": (
+        spec(POOL, linuxNodeConfig={"sysctls": [{"parameter": "swappiness", "value": "1"}]}),
+        "linuxNodeConfig.sysctls[0].parameter",
+    ),
+    "logging": (spec(CP, loggingService="logging.googleapis.com"), "loggingService"),
+    "others-workload-pool": (
+        spec(CP, clusterSecurity={"workloadIdentityConfig": {"workloadPool": "x.svc.id.goog"}}),
+        "clusterSecurity.workloadIdentityConfig.workloadPool",
+    ),
+    "control-plane-mask": (
+        private(controlPlaneCidrBlock="172.16.0.0/24"),
+        "clusterNetwork.privateCluster.controlPlaneCidrBlock",
+    ),
+    "authorized-host-bits": (
+        authorize("192.0.2.1/24"),
+        "master_authorized_networks_config.cidr_blocks[0].cidr_block",
+    ),
+    "too-many-authorized": (
+        authorize(*(f"10.0.0.{n}" for n in range(51))),
+        "master_authorized_networks_config.cidr_blocks",
+    ),
+    "autopilot-with-a-pool": (spec(CP, enableAutopilot=True), "clusterName"),
     "too-many-subnets": (
         subnets(*(subnet(f"s{n}", f"10.1.{n}.0/24") for n in range(201))),
         "network.subnets",
@@ -215,6 +270,45 @@ REFUSED = {
     "small-pod-range": ([pods("10.64.0.0/23")], None, "RangeTooSmall"),
     "pods-round-up": ([pods("10.64.0.0/26"), spec(POOL, maxPodsPerNode=9)], None, "RangeTooSmall"),
     "no-cidr": ([subnets(NODES, subnet("new"))], EMPTY, "InvalidSpec"),
+    "range-that-gke-made": (
+        [],
+        cloud(there("nodes", ranges={"gke-first-pods-1a2b3c4d": "10.64.0.0/16"})),
+        "CIDROverlap",
+    ),
+    "control-plane-overlap": ([private(controlPlaneCidrBlock="10.10.0.0/28")], None, "CIDROverlap"),
+    "pool-range-overlap": (
+        [own_range(createPodRange=True, podRangeCidrBlock="10.64.0.0/20")],
+        None,
+        "CIDROverlap",
+    ),
+    "pool-range-missing": ([own_range(podRangeName="web")], EMPTY, "SubnetConflict"),
+    "pool-range-too-small": (
+        [own_range(createPodRange=True, podRangeCidrBlock="/23")],
+        None,
+        "RangeTooSmall",
+    ),
+    "limit-out-of-reach": ([spec(POOL, scaling={"maxCount": 257})], None, "RangeTooSmall"),
+    "disk-for-larger-images": (
+        [spec(CP, version="1.37"), spec(POOL, diskSizeGb=14)],
+        None,
+        "InvalidSpec",
+    ),
+    "unmanaged-in-a-channel": (
+        [spec(CP, releaseChannel="stable"), spec(POOL, management={"autoRepair": True})],
+        None,
+        "InvalidSpec",
+    ),
+    "public-network-for-a-private-endpoint": (
+        [private(enablePrivateEndpoint=True), authorize("8.8.8.0/24")],
+        None,
+        "InvalidSpec",
+    ),
+    "nodes-ahead": ([spec(CP, version="1.32"), template(version="1.33.0")], None, "VersionSkew"),
+    "shared-services-range": (
+        [SHARED, subnets(NODES), services("10.65.0.0/20")],
+        cloud(there("nodes", ranges={"p": "10.64.0.0/16"})),
+        "SharedVPCResourceMissing",
+    ),
     "legacy": ([], cloud(legacy=True), "NetworkConflict"),
     "mode": ([], cloud(auto_mode=True), "NetworkConflict"),
     "mtu": ([network(mtu=1500)], cloud(), "NetworkConflict"),
@@ -226,7 +320,7 @@ REFUSED = {
         cloud(there("nodes")),
         "SubnetConflict",
     ),
-    "foreign-cluster": ([], Observed(foreign_cluster=True), "GKEClusterNotOwned"),
+    "foreign-cluster": ([], Observed(cluster=GkeCluster("RUNNING")), "GKEClusterNotOwned"),
     "shared-network": ([SHARED], EMPTY, "SharedVPCResourceMissing"),
     "shared-ranges": ([SHARED, subnets(NODES)], cloud(there("nodes")), "SharedVPCResourceMissing"),
     "chosen-is-unknown": ([choose("typo")], EMPTY, "PrimarySubnetInvalid"),
@@ -267,6 +361,11 @@ PRIMARY = {
     "shared": (
         [SHARED, subnets(NODES), services("10.65.0.0/20")],
         cloud(there("nodes", ranges=SHARED_RANGES)),
+        "nodes",
+    ),
+    "shared-without-services": (
+        [SHARED, subnets(NODES)],
+        cloud(there("nodes", ranges={"gke-pods": "10.64.0.0/16"})),
         "nodes",
     ),
     "offline-cannot-check-annotation": ([choose("old")], None, ""),
@@ -312,6 +411,18 @@ def test_incomplete_cluster_says_what_it_lacks(kind):
     assert (checked.findings, kind in checked.incomplete) == ([], True)
 
 
+def test_autopilot_needs_no_pool_but_a_region():
+    documents = autopilot(spec(CP, location="us-central1-a"))
+    [checked] = check_documents(documents)
+    assert (faults(checked), checked.incomplete) == ([("InvalidSpec", "spec.location")], "")
+
+
+def test_topology_waits_for_cluster_api():
+    edit = spec(CL, topology={"class": "gke"}, infrastructureRef=None, controlPlaneRef=None)
+    [checked] = check_documents(doc for doc in sample(edit) if doc["kind"] == CL)
+    assert faults(checked) == [("WaitingForTopology", "spec.topology")]
+
+
 def test_default_cluster_name():
     assert default_cluster_name("team", "a.b") == "team-a-b"
     assert default_cluster_name("n", "a" * 37) == "n-" + "a" * 37
@@ -333,9 +444,9 @@ JUNK = st.recursive(
 )
 
 
-@given(st.sampled_from([path for path in _paths(sample()) if len(path) > 1]), JUNK)
+@given(st.sampled_from([path for path in _paths(sample(*PRODUCTION)) if len(path) > 1]), JUNK)
 def test_no_document_crashes_the_check(path, junk):
-    documents = node = sample()
+    documents = node = sample(*PRODUCTION)
     for step in path[:-1]:
         node = node[step]
     node[path[-1]] = junk

@@ -4,17 +4,28 @@ Their specs accept anything, so that the controller's own field check is what re
 the defaults, and prune and validate the status, as the real CRDs do.
 """
 
+import json
 from pathlib import Path
 from typing import Any, Literal
 
 from netctl import Json
 from netctl.controllers.managedcluster import kinds
+from netctl.controllers.managedcluster.spec.objects import awaited_topology
 
 SAMPLE = Path(__file__).with_name("sample.yaml")
+
+
+def _patch(resource: str, spec: Json) -> str:
+    return f"kubectl patch {resource} --type=merge -p '{json.dumps({'spec': spec})}'"
+
 
 #: What to try on the sample, by purpose.
 THINGS_TO_TRY = {
     "look": "kubectl get gcpmc,gcpmcp,gcpmmp",
+    "resize the pool": _patch("mp web", {"replicas": 6}),
+    "upgrade the control plane": _patch("gcpmcp shop", {"version": "v1.34.1"}),
+    "and then the pool": _patch("mp web", {"template": {"spec": {"version": "v1.34.1"}}}),
+    "see an edit refused": _patch("gcpmmp web", {"machineType": "n2-standard-8"}),
 }
 
 _TEXT, _NUMBER, _FLAG = ({"type": name} for name in ("string", "integer", "boolean"))
@@ -53,10 +64,19 @@ def standin_crds() -> list[Json]:
 
 def cluster_row(obj: Json) -> tuple[Literal["ready", "waiting", "failed"], str, str] | None:
     """Give the state, reason and detail of an object that its `Ready` condition does not sum up."""
-    for condition in kinds.dig(obj, "status.conditions", list[Json]()):
-        name, holds = condition["type"], condition["status"] == "True"
-        if name == "SpecAccepted" and not holds:
-            return "failed", condition.get("reason", ""), condition.get("message", "")
+    if obj["kind"] == kinds.CLUSTER:
+        waiting = awaited_topology(obj)
+        return ("failed", waiting.reason, waiting.message) if waiting else None
+    conditions = kinds.dig(obj, "status.conditions", list[Json]())
+    for found in conditions:
+        if (
+            found["type"].endswith(("SpecAccepted", "Updating"))
+            and found.get("severity") == "Error"
+        ):
+            return "failed", found.get("reason", ""), found.get("message", "")
+    for found in conditions:
+        if found["type"].endswith("Updating") and found["status"] == "True":
+            return "waiting", found["type"], found.get("message", "")
     return None
 
 

@@ -4,22 +4,24 @@ from collections.abc import Iterator
 
 from netctl import quoted
 from netctl.admission import Finding
-from netctl.cloud import Subnet, Vpc
-from netctl.controllers.managedcluster.preflight import edits, ranges
+from netctl.cloud import MANAGED_SERVICE_RANGE, GkeCluster, Subnet, Vpc, is_gke_range
+from netctl.controllers.managedcluster.preflight import capacity, edits, pools, ranges, versions
 from netctl.controllers.managedcluster.preflight.observed import Observed
 from netctl.controllers.managedcluster.preflight.primary import Primary, choose_primary
 from netctl.controllers.managedcluster.spec.desired import DEFAULT_MTU, Desired, subnet_title
+from netctl.controllers.managedcluster.spec.values import parse_cidr
 from netctl.controllers.managedcluster.state import State
 
 _MISSING = "SharedVPCResourceMissing"
 
 
 def preflight(
-    desired: Desired, observed: Observed | None, state: State
+    desired: Desired, observed: Observed | None, state: State, cluster: GkeCluster | None = None
 ) -> tuple[Primary | None, list[Finding]]:
     """Check a spec as a whole. Without `observed`, leave out what only the cloud can tell.
 
-    Once the cluster is on record, the spec is compared with that record and not with the cloud.
+    Once the cluster is on record, only what differs from that record is checked: against `cluster`,
+    which is ours as GKE reports it.
     """
     placing = state.cluster is None
     found = [] if placing else list(edits.refusals(desired, state))
@@ -27,43 +29,44 @@ def preflight(
         observed = None  # the edit may name another network than the one that was read
     choice = choose_primary(desired, observed, state.cluster)
     primary = choice if isinstance(choice, Primary) else None
+    found += pools.pool_findings(desired, state, cluster)
+    found += versions.version_findings(desired, state, cluster)
     if observed:
         found += _uncreatable(desired, observed)
     if observed or placing:
-        found += ranges.overlaps(
-            desired, observed, (primary or _stand_in(desired, observed)) if placing else None
-        )
-    if placing:
-        found += ranges.shortages(desired, primary or Primary("", ""))
+        found += ranges.overlaps(desired, observed, state, primary or _stand_in(desired, observed))
+    found += capacity.shortages(desired, state, primary or Primary("", ""), cluster)
     if observed:
-        if observed.vpc and placing:
-            found += _network_conflicts(desired, observed.vpc)
-        for index, wanted in enumerate(desired.subnets):
-            existing = observed.existing(wanted)
-            if existing and (placing or subnet_title(wanted) not in state.accepted):
-                for path, message in _subnet_conflicts(wanted, existing):
-                    found.append(
-                        desired.network_finding(
-                            "SubnetConflict", f"subnets[{index}].{path}", message
-                        )
-                    )
-        if desired.shared_vpc and placing and primary:
+        found += _conflicts(desired, observed, state)
+    if observed and primary:
+        found += pools.pod_range_findings(desired, state, primary, cluster)
+        if desired.shared_vpc and placing:
             found += _shared_ranges(desired, primary)
-        if observed.foreign_cluster:
-            message = (
-                f"a GKE cluster {quoted(desired.cluster_id.name)} exists that netctl did not make"
-            )
-            field = f"{desired.control_plane} spec.clusterName"
-            found.append(Finding(field, "GKEClusterNotOwned", message))
     if isinstance(choice, Finding):
         found.append(choice)
     return primary, found
 
 
+def _conflicts(desired: Desired, observed: Observed, state: State) -> Iterator[Finding]:
+    """Find what exists and contradicts the spec. What was accepted once is not compared again."""
+    if observed.vpc and not state.cluster:
+        yield from _network_conflicts(desired, observed.vpc)
+    for index, wanted in enumerate(desired.subnets):
+        existing = observed.existing(wanted)
+        if existing and not (state.cluster and subnet_title(wanted) in state.accepted):
+            for path, message in _subnet_conflicts(wanted, existing):
+                yield desired.network_finding("SubnetConflict", f"subnets[{index}].{path}", message)
+    if observed.cluster and not state.owns(observed.cluster):
+        message = f"a GKE cluster {quoted(desired.cluster_id.name)} exists that netctl did not make"
+        yield Finding(f"{desired.control_plane} spec.clusterName", "GKEClusterNotOwned", message)
+
+
 def _stand_in(desired: Desired, observed: Observed | None) -> Primary:
     """With no primary subnet chosen, let pods and services reuse any subnet's secondary range."""
     subnets = [*desired.subnets, *(observed.in_network() if observed else ())]
-    offered = {cidr: cidr for subnet in subnets for cidr in subnet.ranges.values()}
+    offered = {
+        cidr: cidr for s in subnets for name, cidr in s.ranges.items() if not is_gke_range(name)
+    }
     return Primary("", "", Subnet("", desired.network, "", offered))
 
 
@@ -113,7 +116,10 @@ def _subnet_conflicts(wanted: Subnet, found: Subnet) -> Iterator[tuple[str, str]
 
 
 def _shared_ranges(desired: Desired, primary: Primary) -> Iterator[Finding]:
-    for block in (desired.pods, desired.services):
+    """GKE cannot add a range in a host project. Services need none unless they ask for a CIDR."""
+    services = parse_cidr(desired.services.cidr or str(MANAGED_SERVICE_RANGE))
+    managed = services is not None and services.subnet_of(MANAGED_SERVICE_RANGE)
+    for block in (desired.pods,) if managed else (desired.pods, desired.services):
         if not primary.range_named(block.cidr):
             message = (
                 "on a Shared VPC, must be the CIDR of a secondary range "

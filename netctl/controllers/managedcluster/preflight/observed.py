@@ -3,8 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from netctl.cloud import Provisioner, Subnet, Vpc
+from netctl.cloud import GkeCluster, Provisioner, Router, Subnet, Vpc
+from netctl.controllers.managedcluster.preflight import edits
 from netctl.controllers.managedcluster.spec.desired import Desired
+from netctl.controllers.managedcluster.state import State
 
 
 @dataclass(frozen=True)
@@ -16,8 +18,9 @@ class Observed:
 
     vpc: Vpc | None = None
     subnets: Mapping[tuple[str, str], Subnet] = field(default_factory=dict)
-    #: Whether a GKE cluster without this cluster's mark has the wanted name.
-    foreign_cluster: bool = False
+    router: Router | None = None
+    #: The GKE cluster that has the wanted name, whoever made it.
+    cluster: GkeCluster | None = None
 
     def existing(self, wanted: Subnet) -> Subnet | None:
         return self.subnets.get((wanted.region, wanted.name))
@@ -26,26 +29,43 @@ class Observed:
         return [s for s in self.subnets.values() if self.vpc and s.vpc == self.vpc.name]
 
 
-async def observe_network(cloud: Provisioner, desired: Desired, *, placing: bool) -> Observed:
-    """Read the network. The rest of its subnets matter only if ranges are to be added to it.
+async def observe(
+    cloud: Provisioner, desired: Desired, state: State, cluster: GkeCluster | None
+) -> Observed:
+    """Read the network, and add the `cluster` that was found under the wanted name.
 
-    `placing` says that the cluster is yet to be created.
+    Subnets that the spec does not list are read only if something may have to fit in beside them.
     """
     project = desired.network_project
     vpc = await cloud.get_vpc(project, desired.network)
     names = [(subnet.region, subnet.name) for subnet in desired.subnets]
-    if placing and desired.chosen_subnet:
-        names.append((desired.region, desired.chosen_subnet))
+    changing = not state.cluster or edits.is_edited(desired, state)
+    primary = state.cluster.subnet if state.cluster else desired.chosen_subnet
+    if changing and primary:
+        names.append((desired.region, primary))
     found: dict[tuple[str, str], Subnet] = {}
-    if vpc and (placing or not set(vpc.subnets).issuperset(names)):
+    if vpc and (changing or not set(vpc.subnets).issuperset(names)):
         wanted = vpc
         if desired.shared_vpc:
             # A tenant may have rights on its own subnets only, so read no more than it must.
-            choosing = not names or vpc.auto_mode
+            choosing = not state.cluster and (not names or vpc.auto_mode)
             local = tuple(at for at in vpc.subnets if choosing and at[0] == desired.region)
             wanted = replace(vpc, subnets=local)
         found = {(s.region, s.name): s for s in await cloud.subnets_of(project, wanted)}
     for at in names:
         if at not in found and (subnet := await cloud.get_subnet(project, *at)):
             found[at] = subnet
-    return Observed(vpc, found)
+    router = None
+    if vpc and needs_router(desired, vpc, state):
+        router = await cloud.get_router(project, desired.region, router_name(desired, state))
+    return Observed(vpc, found, router, cluster)
+
+
+def needs_router(desired: Desired, vpc: Vpc | None, state: State) -> bool:
+    """Private nodes reach the internet through NAT, which netctl adds to its own networks only."""
+    return desired.private_nodes and (vpc is None or state.is_marked(vpc.description))
+
+
+def router_name(desired: Desired, state: State) -> str:
+    """Part of the mark keeps the name apart from those of other routers in the project."""
+    return f"{desired.network[:50]}-nat-{state.mark[:8]}"

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from netctl import quoted
 from netctl.admission import Finding
-from netctl.cloud import AUTO_MODE_RANGE, ORDINARY_PURPOSES, Subnet
+from netctl.cloud import AUTO_MODE_RANGE, ORDINARY_PURPOSES, Subnet, is_gke_range
 from netctl.controllers.managedcluster.kinds import PRIMARY_SUBNET
 from netctl.controllers.managedcluster.preflight.observed import Observed
 from netctl.controllers.managedcluster.spec.desired import Desired
@@ -23,9 +23,10 @@ class Primary:
     subnet: Subnet | None = None
 
     def range_named(self, cidr: str) -> str:
-        """Name the subnet's secondary range with this CIDR, if it has one."""
+        """Name the subnet's secondary range with this CIDR, if it has one that is not GKE's own."""
         ranges = self.subnet.ranges if self.subnet else {}
-        return next((name for name, found in ranges.items() if found == cidr), "")
+        names = (name for name, found in ranges.items() if found == cidr)
+        return next((name for name in names if not is_gke_range(name)), "")
 
 
 def auto_mode(desired: Desired, observed: Observed | None) -> bool:
@@ -50,7 +51,7 @@ def choose_primary(
 
     if record:
         if chosen in (None, record.subnet):
-            return Primary(record.subnet, record.rule)
+            return Primary(record.subnet, record.rule, by_name.get(record.subnet))
         message = f"nodes cannot move from {quoted(record.subnet)} to {quoted(str(chosen))}"
         return Finding(annotation, "PrimarySubnetImmutable", message)
 

@@ -1,4 +1,4 @@
-"""Address ranges: those that collide, and those that cannot hold the first nodes."""
+"""Address ranges that collide."""
 
 from collections.abc import Iterator
 from ipaddress import IPv4Network
@@ -7,13 +7,12 @@ from typing import NamedTuple
 from netctl import quoted
 from netctl.admission import Finding
 from netctl.cloud import AUTO_MODE_RANGE, Subnet
+from netctl.controllers.managedcluster.preflight import edits
 from netctl.controllers.managedcluster.preflight.observed import Observed
 from netctl.controllers.managedcluster.preflight.primary import Primary, auto_mode
 from netctl.controllers.managedcluster.spec.desired import Desired
 from netctl.controllers.managedcluster.spec.values import parse_cidr
-
-_RESERVED_ADDRESSES = 4
-_DEFAULT_MAX_PODS = 110
+from netctl.controllers.managedcluster.state import State
 
 
 class _Range(NamedTuple):
@@ -24,9 +23,9 @@ class _Range(NamedTuple):
 
 
 def overlaps(
-    desired: Desired, observed: Observed | None, primary: Primary | None
+    desired: Desired, observed: Observed | None, state: State, primary: Primary
 ) -> Iterator[Finding]:
-    """Check new ranges against all others. Without `primary`, leave out pods and services."""
+    """Check new ranges against all others. Those of a cluster that exists are in its subnet."""
     known = observed or Observed()
     ranges = [r for subnet in known.in_network() for r in _ranges_of(subnet, desired, None)]
     for index, subnet in enumerate(desired.subnets):
@@ -35,11 +34,20 @@ def overlaps(
         if not known.existing(subnet):
             ranges += _ranges_of(subnet, desired, None if automatic else index)
     reused = set()
-    for block in (desired.pods, desired.services) if primary else ():
-        if primary and primary.range_named(block.cidr) and block.cidr not in reused:
+    for block in (desired.pods, desired.services) if not state.cluster else ():
+        if primary.range_named(block.cidr) and block.cidr not in reused:
             reused.add(block.cidr)
         elif network := parse_cidr(block.cidr):
             ranges.append(_Range(network, f"the {block.use} range", block.field))
+    for pool in edits.new_pools(desired, state):
+        own = pool.spec.pod_range
+        if own and own.create and (network := parse_cidr(own.cidr)):
+            field = f"{pool.title} spec.nodeNetwork.podRangeCidrBlock"
+            ranges.append(_Range(network, f"the pod range of {pool.title}", field))
+    private = desired.settings.private
+    if private and (network := parse_cidr(private.control_plane_cidr)):
+        field = f"{desired.control_plane} spec.clusterNetwork.privateCluster.controlPlaneCidrBlock"
+        ranges.append(_Range(network, "the control plane's range", "" if state.cluster else field))
     if auto_mode(desired, observed):
         title = "the range of a network with autoCreateSubnetworks"
         ranges.append(_Range(AUTO_MODE_RANGE, title, ""))
@@ -55,29 +63,6 @@ def overlaps(
         if new.field:
             message = f"{new.network} overlaps {other.network}, {other.title}"
             yield Finding(new.field, "CIDROverlap", message)
-
-
-def shortages(desired: Desired, primary: Primary) -> Iterator[Finding]:
-    """Check that the node subnet and the pod range can hold all pools' nodes."""
-    nodes = sum(pool.nodes for pool in desired.pools)
-    if primary.subnet and (network := parse_cidr(primary.subnet.cidr)):
-        room = network.num_addresses - _RESERVED_ADDRESSES
-        if room < nodes:
-            message = f"{quoted(primary.subnet.name)}, {network}, holds {room} nodes, not {nodes}"
-            yield desired.network_finding("RangeTooSmall", "subnets", message)
-    cidr = desired.pods.cidr
-    if network := parse_cidr(f"0.0.0.0{cidr}" if cidr.startswith("/") else cidr):
-        needed = sum(pool.nodes * _addresses_per_node(pool.spec.max_pods) for pool in desired.pools)
-        if network.num_addresses < needed:
-            message = (
-                f"{cidr} has {network.num_addresses} addresses and {nodes} nodes take {needed}; "
-                "widen it or lower maxPodsPerNode"
-            )
-            yield Finding(desired.pods.field, "RangeTooSmall", message)
-
-
-def _addresses_per_node(max_pods: int) -> int:
-    return 1 << (2 * (max_pods or _DEFAULT_MAX_PODS) - 1).bit_length()
 
 
 def _ranges_of(subnet: Subnet, desired: Desired, index: int | None) -> Iterator[_Range]:

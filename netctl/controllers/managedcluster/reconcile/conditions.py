@@ -10,6 +10,7 @@ from netctl.controllers.managedcluster.kinds import CONTROL_PLANE, POOL, dig
 
 PREFIXES = {CONTROL_PLANE: "GKEControlPlane", POOL: "GKEMachinePool"}
 WORKING = ("RUNNING", "RECONCILING")
+CHANGING = ("PROVISIONING", "RECONCILING", "STOPPING")
 
 _MESSAGE_LIMIT = 10240
 
@@ -72,11 +73,11 @@ def for_gke_status(
     """Translate the status of a GKE cluster or node pool; `GONE` is that of a deleted one."""
     x = PREFIXES[kind]
     if status in WORKING:
-        updating = status == "RECONCILING"
+        busy = status == "RECONCILING"
         return [
             *readiness(kind, Condition("", True, message=message)),
             Condition(f"{x}Creating", False, f"{x}Created"),
-            Condition(f"{x}Updating", updating, "" if updating else f"{x}Updated"),
+            Condition(f"{x}Updating", busy, "" if busy else f"{x}Updated"),
         ]
     if status == "PROVISIONING":
         waiting = Condition("", False, f"{x}Creating", message)
@@ -89,6 +90,14 @@ def for_gke_status(
         ]
     message = message or f"GKE reports the status {status}."
     return _broken(kind, Condition("", False, f"{x}Error", message, "Error"), creating)
+
+
+def updating(kind: str, message: str, *, failed: bool) -> Condition:
+    """Give `XUpdating` for an edit that is under way or queued, or whose write has `failed`."""
+    x = PREFIXES[kind]
+    if failed:
+        return Condition(f"{x}Updating", False, f"{x}ReconciliationFailed", message, "Error")
+    return Condition(f"{x}Updating", True, message=message)
 
 
 def failure(kind: str, message: str, *, creating: bool = False) -> list[Condition]:

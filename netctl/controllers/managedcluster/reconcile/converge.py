@@ -1,26 +1,30 @@
 """One pass over a cluster of which nothing is being deleted: spec, preflight, plan, one write."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Collection, Sequence
 
 from netctl import Json
 from netctl.admission import Finding
 from netctl.cloud import CloudError, Failure, GkeCluster, Vpc
-from netctl.controllers.managedcluster import kinds, plan
+from netctl.controllers.managedcluster import kinds
 from netctl.controllers.managedcluster.kinds import FINALIZER, POOL, dig, finalizers, name_of
+from netctl.controllers.managedcluster.plan import creation, record
+from netctl.controllers.managedcluster.plan.change import Change
+from netctl.controllers.managedcluster.plan.updates import updates
 from netctl.controllers.managedcluster.preflight import edits
 from netctl.controllers.managedcluster.preflight.checks import preflight
-from netctl.controllers.managedcluster.preflight.observed import Observed, observe_network
+from netctl.controllers.managedcluster.preflight.observed import Observed, observe
 from netctl.controllers.managedcluster.preflight.primary import Primary
 from netctl.controllers.managedcluster.reconcile import conditions
 from netctl.controllers.managedcluster.reconcile.conditions import Condition
 from netctl.controllers.managedcluster.reconcile.journal import Wait
 from netctl.controllers.managedcluster.reconcile.mirror import (
+    Mirrored,
     await_control_plane,
     mirror,
     publish_subnet,
 )
 from netctl.controllers.managedcluster.reconcile.scope import Scope
+from netctl.controllers.managedcluster.reconcile.updating import update
 from netctl.controllers.managedcluster.spec.desired import Desired
 from netctl.controllers.managedcluster.spec.read import read_spec
 from netctl.controllers.managedcluster.state import ClusterRecord
@@ -35,10 +39,12 @@ async def converge(scope: Scope, unsteady_for: float) -> float | None:
     with status.reporting_errors_on(*_heads(scope)):
         await scope.journal.poll()
     desired, findings = read_spec(objects)
-    if record := scope.state.cluster:
+    if desired or findings:
+        await scope.journal.save(record.with_spec(scope.state, desired) if desired else scope.state)
+    if placed := scope.state.cluster:
         with status.reporting_errors_on(*objects.active_dependents):
-            cluster = await scope.cloud.get_cluster(record.target.cluster_id)
-        if scope.state.owns(cluster) or record.built or scope.state.is_creating(record.target):
+            cluster = await scope.cloud.get_cluster(placed.target.cluster_id)
+        if scope.state.owns(cluster) or placed.built or scope.state.is_creating(placed.target):
             return await _maintain(scope, desired, findings, cluster)
         # The creation came to nothing, so the spec is free to change again.
         await scope.journal.save(scope.state.replace(cluster=None))
@@ -65,29 +71,36 @@ async def _create(
     try:
         with status.reporting_errors_on(*_heads(scope)):
             cluster = await scope.cloud.get_cluster(desired.cluster_id)
-            observed = await observe_network(scope.cloud, desired, placing=True)
+            observed = await observe(scope.cloud, desired, scope.state, cluster)
     except CloudError:
         if findings:
             _report_findings(scope, findings)
         raise
     if cluster and scope.state.owns(cluster):
         # The record was lost, but the mark proves whose the cluster is.
-        placement = plan.place(desired, Primary(cluster.subnet, "the cluster is already there"))
-        state = plan.claim(desired, observed, scope.state)
+        placement = creation.place(desired, Primary(cluster.subnet, "the cluster is already there"))
+        state = creation.claim(desired, observed, scope.state)
+        for wanted in desired.pools:
+            if wanted.spec.name not in cluster.pools:
+                state = state.without_pool(wanted.name)
         await scope.journal.save(state.replace(cluster=placement))
         return 0
 
-    observed = replace(observed, foreign_cluster=cluster is not None)
     primary, more = preflight(desired, observed, scope.state)
-    _report_findings(scope, findings + more)
-    if findings or more:
+    findings = findings + more
+    if primary and not findings:
+        whole = creation.whole_plan(desired, observed, scope.state, primary)
+        findings = record.hold(desired, scope.state, whole)
+    _report_findings(scope, findings)
+    if findings:
         return timing.resync  # a change in the cloud may remove the cause
     assert primary
     for pool in objects.active_pools:
         await_control_plane(scope, pool)
     if unsteady_for > 0:
-        wait: Wait | None = Wait(unsteady_for, "Waiting in case more pools follow.")
-        status.waiting(objects.managed, "WaitingForNodePools", "Waiting in case more pools follow.")
+        message = "Waiting in case more pools follow."
+        status.waiting(objects.managed, "WaitingForNodePools", message)
+        wait: Wait | None = Wait(unsteady_for, message)
     else:
         await _claim(scope, desired, observed)
         wait = await _build_network(scope, desired, observed)
@@ -98,59 +111,74 @@ async def _create(
         message = f"The cluster is not created while the pool {min(paused)} is paused."
         status.waiting(objects.control_plane, "WaitingForNodePools", message)
         return timing.resync
-    return (await _build_cluster(scope, desired, plan.place(desired, primary))).delay
+    return (await _build_cluster(scope, desired, creation.place(desired, primary))).delay
 
 
 async def _maintain(
     scope: Scope, desired: Desired | None, findings: list[Finding], cluster: GkeCluster | None
 ) -> float:
-    """Follow a cluster that has been asked for. Of all edits, only a new subnet has any effect."""
-    objects, record = scope.objects, scope.state.cluster
-    assert record
-    await _add_finalizers(scope)
+    """Report on a cluster that has been asked for, and carry out the edits of its spec."""
+    placed = scope.state.cluster
+    assert placed
+    await _add_finalizers(scope, scope.state.pools)
     ours = cluster if scope.state.owns(cluster) else None
-    awaited = not ours and not record.built
-    delays = [scope.options.timing.resync if awaited else await mirror(scope, ours)]
+    awaited = not ours and not placed.built
+    delay, unlisted = (
+        Mirrored(scope.options.timing.resync) if awaited else await mirror(scope, ours)
+    )
 
-    with scope.status.reporting_errors_on(objects.managed):
+    with scope.status.reporting_errors_on(scope.objects.managed):
         if desired and desired.addressable and not any(edits.refusals(desired, scope.state)):
-            observed = await observe_network(scope.cloud, desired, placing=False)
+            observed = await observe(scope.cloud, desired, scope.state, cluster)
         else:
-            network = record.network
+            network = placed.network
             observed = Observed(await scope.cloud.get_vpc(network.project, network.name))
+    changes: list[Change] = []
     if desired:
-        known = replace(observed, foreign_cluster=cluster is not ours)
-        findings += preflight(desired, known if desired.addressable else None, scope.state)[1]
+        known = observed if desired.addressable else None
+        findings = findings + preflight(desired, known, scope.state, ours)[1]
+    if desired and not findings:
+        changes = updates(desired, scope.state, ours) if ours else []
+        additions = creation.network_changes(desired, observed, scope.state)
+        findings = record.hold(desired, scope.state, [*additions, *changes])
     if desired or findings:
         _report_findings(scope, findings)
 
     wait = None
     if not observed.vpc:
-        gone = CloudError(f"The {record.network} is gone.", Failure.NOT_FOUND)
-        scope.status.failed(objects.managed, gone)
+        gone = CloudError(f"The {placed.network} is gone.", Failure.NOT_FOUND)
+        scope.status.failed(scope.objects.managed, gone)
     elif desired and not findings and (ours or awaited):
         await _claim(scope, desired, observed)
         wait = await _build_network(scope, desired, observed)
-        if not wait and awaited and not objects.missing() and not objects.paused_pools:
-            wait = await _build_cluster(scope, desired, record)
+        if ours and not wait:
+            wait = await update(scope, changes, ours)
+        elif not wait and _may_repeat_creation(scope, desired):
+            wait = await _build_cluster(scope, desired, placed)
     else:
         _report_network_ready(scope, observed.vpc)
-    delays += [found.delay for found in (wait, scope.journal.unfinished()) if found]
-    return min(delays)
+    wait = wait or scope.journal.unfinished()
+    if unlisted and not wait:  # otherwise the queue's back-off would slow the polling down
+        raise unlisted
+    return min(delay, wait.delay) if wait else delay
+
+
+def _may_repeat_creation(scope: Scope, desired: Desired) -> bool:
+    """The first request may yet arrive, so a second must ask for the same."""
+    objects = scope.objects
+    return not (objects.missing() or objects.paused_pools or edits.is_edited(desired, scope.state))
 
 
 async def _claim(scope: Scope, desired: Desired, observed: Observed) -> None:
-    await scope.journal.save(plan.claim(desired, observed, scope.state))
-    await _add_finalizers(scope)
+    await scope.journal.save(creation.claim(desired, observed, scope.state))
+    await _add_finalizers(scope, [pool.name for pool in desired.pools])
 
 
-async def _add_finalizers(scope: Scope) -> None:
-    """Put the finalizer on every object on record, and tie each to its GCPManagedCluster."""
+async def _add_finalizers(scope: Scope, pools: Collection[str]) -> None:
+    """Hold the GCPManagedCluster, its control plane and these pools, and tie the others to it."""
     managed = scope.objects.managed
     for obj in (managed, *scope.objects.active_dependents):
-        if kinds.is_deleting(obj) or (
-            obj["kind"] == POOL and name_of(obj) not in scope.state.pools
-        ):
+        if kinds.is_deleting(obj) or (obj["kind"] == POOL and name_of(obj) not in pools):
             continue
         async with scope.ctx.client.edit(obj):
             if FINALIZER not in finalizers(obj):
@@ -161,7 +189,7 @@ async def _add_finalizers(scope: Scope) -> None:
 
 async def _build_network(scope: Scope, desired: Desired, observed: Observed) -> Wait | None:
     """Take the next step towards the network and its subnets; None once they are all there."""
-    changes = plan.network_changes(desired, observed, scope.state)
+    changes = creation.network_changes(desired, observed, scope.state)
     wait = await scope.journal.write(changes[0]) if changes else None
     if wait and wait.error:
         scope.status.failed(scope.objects.managed, wait.error)
@@ -177,7 +205,7 @@ async def _build_cluster(scope: Scope, desired: Desired, placement: ClusterRecor
     plane = scope.objects.control_plane
     assert plane
     await publish_subnet(scope, placement)
-    wait = await scope.journal.write(plan.cluster_creation(desired, placement, scope.state))
+    wait = await scope.journal.write(creation.cluster_creation(desired, placement, scope.state))
     if wait.error:
         scope.status.failed(plane, wait.error, creating=True)
     else:

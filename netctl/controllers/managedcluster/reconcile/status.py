@@ -68,8 +68,8 @@ class StatusWriter:
             obj, updates = entry.obj, entry.updates
             faults = {
                 update.reason: update.message
-                for name in ("SpecAccepted", "Ready")
-                if (update := updates.get(name))
+                for name, update in updates.items()
+                if (name in ("SpecAccepted", "Ready") or name.endswith("Updating"))
                 and update.severity != "Info"
                 and conditions.find(obj, name).get("reason") != update.reason
             }

@@ -1,7 +1,7 @@
 """Deletion. It works from the record alone, and removes only what carries the cluster's mark."""
 
 from netctl import Json
-from netctl.cloud import Failure
+from netctl.cloud import CloudError, Failure
 from netctl.controllers.managedcluster.kinds import (
     FINALIZER,
     SELECTED_SUBNET,
@@ -10,7 +10,7 @@ from netctl.controllers.managedcluster.kinds import (
     name_of,
     title,
 )
-from netctl.controllers.managedcluster.plan import Change
+from netctl.controllers.managedcluster.plan.change import Change
 from netctl.controllers.managedcluster.reconcile.conditions import Condition
 from netctl.controllers.managedcluster.reconcile.journal import Wait
 from netctl.controllers.managedcluster.reconcile.kubeconfigs import Kubeconfigs
@@ -18,6 +18,8 @@ from netctl.controllers.managedcluster.reconcile.mirror import mirror
 from netctl.controllers.managedcluster.reconcile.scope import Scope
 from netctl.controllers.managedcluster.spec.objects import held_by_capg
 from netctl.controllers.managedcluster.state import Resource
+
+_DELETION_ORDER = ("subnet", "router", "network")
 
 
 def is_due(obj: Json | None) -> bool:
@@ -74,7 +76,9 @@ async def mirror_survivors(scope: Scope) -> float | None:
     with scope.status.reporting_errors_on(*scope.objects.active_dependents):
         cluster = await scope.cloud.get_cluster(record.target.cluster_id)
     ours = cluster if scope.state.owns(cluster) else None
-    return await mirror(scope, ours) if ours or record.built else None
+    if not (ours or record.built):
+        return None
+    return (await mirror(scope, ours)).delay
 
 
 async def _delete_pool(scope: Scope, pool: Json) -> Wait | None:
@@ -93,7 +97,7 @@ async def _delete_cluster(scope: Scope) -> Wait | None:
     if state.cluster:
         if wait := await _delete_in_gke(scope, state.cluster.target):
             return wait
-        await scope.journal.save(state.replace(cluster=None))
+        await scope.journal.save(state.replace(cluster=None, adding="", attempted=[]))
     async with scope.ctx.client.edit(managed):
         managed["metadata"].get("annotations", {}).pop(SELECTED_SUBNET, None)
     return None
@@ -118,11 +122,13 @@ async def _delete_network(scope: Scope) -> float | None:
     state, journal, managed = scope.state, scope.journal, scope.objects.managed
     wait = journal.unfinished()
     newest_first = state.resources[::-1]
-    for target in sorted(newest_first, key=lambda found: found.kind == "network"):
+    for target in sorted(newest_first, key=lambda found: _DELETION_ORDER.index(found.kind)):
         if wait:
             break
         if await journal.is_marked(target):
-            wait = await journal.write(Change("delete", target))
+            wait = await _still_needed(scope, target) or await journal.write(
+                Change("delete", target)
+            )
         else:
             remaining = [found for found in scope.state.resources if found != target]
             await journal.save(scope.state.replace(resources=remaining))
@@ -143,6 +149,20 @@ async def _delete_network(scope: Scope) -> float | None:
         if wait.error:
             scope.status.failed(managed, wait.error)
     return wait.delay
+
+
+async def _still_needed(scope: Scope, target: Resource) -> Wait | None:
+    """Keep a router while it may serve another cluster. Compute does not count that as a use."""
+    if target.kind != "router":
+        return None
+    router = await scope.cloud.get_router(target.project, target.location, target.name)
+    vpc = await scope.cloud.get_vpc(target.project, router.vpc) if router else None
+    for subnet in await scope.cloud.subnets_of(target.project, vpc) if vpc else ():
+        # An automatic subnet is always there, and has secondary ranges if a cluster is in it.
+        if subnet.region == target.location and (subnet.ranges or not (vpc and vpc.auto_mode)):
+            message = f"The {target} is kept, since it provides NAT to the subnet {subnet.name}."
+            return Wait(scope.options.timing.resync, message, CloudError(message, Failure.IN_USE))
+    return None
 
 
 def _report(scope: Scope, obj: Json, wait: Wait) -> None:

@@ -8,6 +8,8 @@ from netctl.cloud import ClusterId, ClusterSpec, NodePoolSpec, Subnet, is_name, 
 from netctl.controllers.managedcluster.state import Accepted
 
 DEFAULT_MTU = 1460
+AUTHORIZED_NETWORKS = "master_authorized_networks_config"
+POOL_VERSION = "template.spec.version"
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,15 @@ class DesiredPool:
     title: str
     machine_pool: str
     spec: NodePoolSpec
-    nodes: int
+    #: The MachinePool's `replicas`, which `spec` spreads over `zone_count` zones.
+    replicas: int
+    zone_count: int
+    #: Whether an autoscaler sets its size, so that `replicas` only says how it starts.
+    autoscaled: bool
+    #: How many nodes it was last seen to have.
+    current_nodes: int
+    #: Whether it is to be left as it is: it is paused, or its MachinePool is being deleted.
+    frozen: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,10 +69,16 @@ class Desired:
     values: Accepted
     #: For each key of `values`, the field that its paths start from.
     roots: Mapping[str, str]
+    #: Changes with each edit of `values`, or of the annotations that steer netctl.
+    digest: str
 
     @property
     def shared_vpc(self) -> bool:
         return self.network_project != self.cluster_id.project
+
+    @property
+    def private_nodes(self) -> bool:
+        return bool(self.settings.private and self.settings.private.nodes)
 
     @property
     def addressable(self) -> bool:

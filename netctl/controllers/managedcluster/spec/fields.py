@@ -41,11 +41,37 @@ _REF = dict.fromkeys(
 _BLOCKS = {"cidrBlocks": _one_block}
 _TIMEOUTS = ("nodeDrainTimeout", "nodeVolumeDetachTimeout", "nodeDeletionTimeout")
 
+_FROM_A_CLASS = "topology.cluster.x-k8s.io/owned"
+
+
+def _machine_pool(bootstrap: object) -> dict[str, Any]:
+    return {
+        "clusterName": str,
+        "replicas": int,
+        "providerIDList": Any,
+        "minReadySeconds": Any,
+        "template": {
+            "metadata": Any,
+            "spec": {
+                "clusterName": str,
+                "infrastructureRef": _REF,
+                "version": str,
+                "bootstrap": bootstrap,
+                **dict.fromkeys(_TIMEOUTS, Any),
+                # Where v1beta2 keeps the same settings.
+                "minReadySeconds": Any,
+                "deletion": {f"{timeout}Seconds": Any for timeout in _TIMEOUTS},
+            },
+        },
+    }
+
+
 _SPECS: dict[str, dict[str, Any]] = {
     kinds.CLUSTER: {
         "infrastructureRef": _REF,
         "controlPlaneRef": _REF,
         "paused": bool,
+        "topology": Any,
         "controlPlaneEndpoint": Any,
         "availabilityGates": Any,
         "clusterNetwork": {
@@ -83,45 +109,61 @@ _SPECS: dict[str, dict[str, Any]] = {
         **dict.fromkeys(("project", "location", "clusterName", "description"), str),
         **dict.fromkeys(("releaseChannel", "version", "controlPlaneVersion"), str),
         "endpoint": Any,
-        "enableAutopilot": _only(False),
-        "enableIdentityService": _only(False),
+        **dict.fromkeys(("loggingService", "monitoringService", "binaryAuthorization"), str),
+        "enableAutopilot": bool,
+        "enableIdentityService": bool,
+        "clusterSecurity": {
+            "workloadIdentityConfig": {"workloadPool": str},
+            "authenticatorGroupConfig": {"securityGroups": str},
+        },
+        "master_authorized_networks_config": {
+            "cidr_blocks": [{"cidr_block": str, "display_name": str}],
+            "gcp_public_cidrs_access_enabled": bool,
+        },
         "machineTemplate": {},
         "clusterNetwork": {
             "pod": {"cidrBlock": str},
             "service": {"cidrBlock": str},
             "useIPAliases": _only(True),
-        },
-    },
-    kinds.MACHINE_POOL: {
-        "clusterName": str,
-        "replicas": int,
-        "providerIDList": Any,
-        "minReadySeconds": Any,
-        "template": {
-            "metadata": Any,
-            "spec": {
-                "clusterName": str,
-                "infrastructureRef": _REF,
-                "version": str,
-                "bootstrap": {"dataSecretName": _only("")},
-                **dict.fromkeys(_TIMEOUTS, Any),
-                # Where v1beta2 keeps the same settings.
-                "minReadySeconds": Any,
-                "deletion": {f"{timeout}Seconds": Any for timeout in _TIMEOUTS},
+            "privateCluster": {
+                "enablePrivateNodes": bool,
+                "enablePrivateEndpoint": bool,
+                "controlPlaneCidrBlock": str,
+                "controlPlaneGlobalAccess": bool,
+                "disableDefaultSNAT": bool,
             },
         },
     },
+    kinds.MACHINE_POOL: _machine_pool(bootstrap={"dataSecretName": _only("")}),
     kinds.POOL: {
         **dict.fromkeys(("nodePoolName", "machineType", "instanceType"), str),
         **dict.fromkeys(("diskType", "imageType"), str),
-        **dict.fromkeys(("diskSizeGb", "diskSizeGB", "maxPodsPerNode"), int),
+        **dict.fromkeys(("diskSizeGb", "diskSizeGB", "maxPodsPerNode", "localSsdCount"), int),
         "kubernetesLabels": dict[str, str],
         "kubernetesTaints": [dict.fromkeys(("key", "value", "effect"), str)],
         "additionalLabels": dict[str, str],
         "nodeLocations": [str],
         "providerIDList": Any,
-        "nodeNetwork": {"tags": [str]},
-        "nodeSecurity": {"serviceAccount": {"email": str, "scopes": [str]}},
+        "nodeNetwork": {
+            "tags": [str],
+            "createPodRange": bool,
+            "podRangeName": str,
+            "podRangeCidrBlock": str,
+        },
+        "nodeSecurity": {
+            "serviceAccount": {"email": str, "scopes": [str]},
+            "sandboxType": str,
+            "enableSecureBoot": bool,
+            "enableIntegrityMonitoring": bool,
+        },
+        "scaling": {
+            "enableAutoscaling": bool,
+            "minCount": int,
+            "maxCount": int,
+            "locationPolicy": str,
+        },
+        "management": {"autoUpgrade": bool, "autoRepair": bool},
+        "linuxNodeConfig": {"cgroupMode": int, "sysctls": [{"parameter": str, "value": str}]},
     },
 }
 
@@ -133,4 +175,13 @@ def spec_field(obj: Json, findings: Findings) -> Field:
 
 def check_spec_fields(obj: Json, findings: Findings) -> None:
     """Report each field that is not on the list, or has the wrong type."""
-    check_fields(spec_field(obj, findings), _SPECS[obj["kind"]], unknown=_refuse)
+    schema = _SPECS[obj["kind"]]
+    if obj["kind"] == kinds.MACHINE_POOL and _has_placeholder_bootstrap(obj):
+        schema = _machine_pool(bootstrap=Any)
+    check_fields(spec_field(obj, findings), schema, unknown=_refuse)
+
+
+def _has_placeholder_bootstrap(machine_pool: Json) -> bool:
+    """GKE sets up its own nodes, but a ClusterClass must name a bootstrap config for each pool."""
+    config = kinds.dig(machine_pool, "spec.template.spec.bootstrap.configRef.kind", "")
+    return config == "GKEConfig" or _FROM_A_CLASS in kinds.labels(machine_pool)

@@ -1,7 +1,6 @@
 """Which objects describe one cluster, and whether netctl may touch them."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -91,6 +90,18 @@ def held_by_capg(obj: Json) -> bool:
     return not _CAPG_FINALIZERS.isdisjoint(kinds.finalizers(obj))
 
 
+def awaited_topology(cluster: Json) -> Finding | None:
+    """Say so if a Cluster names a ClusterClass from which its objects have yet to be made."""
+    refs = (dig(cluster, _REFS[kind], Json()) for kind in (MANAGED_CLUSTER, CONTROL_PLANE))
+    if not dig(cluster, "spec.topology", Json()) or all(refs):
+        return None
+    message = (
+        "nothing is made until Cluster API's own controllers expand this topology, and fill in "
+        "infrastructureRef and controlPlaneRef; netctl does not read a ClusterClass"
+    )
+    return Finding(located(cluster, "spec.topology"), "WaitingForTopology", message)
+
+
 def reference_findings(obj: Json) -> Iterator[Finding]:
     """Refuse the references of a Cluster or MachinePool that netctl will not follow."""
     for kind in (MANAGED_CLUSTER, CONTROL_PLANE) if obj["kind"] == CLUSTER else (POOL,):
@@ -163,7 +174,8 @@ class ClusterObjects:
         if not self.control_plane:
             message = f"{title(self.cluster)} has no {CONTROL_PLANE} at its controlPlaneRef."
             return "WaitingForControlPlane", message
-        if not self.machine_pools:
+        autopilot = dig(self.control_plane, "spec.enableAutopilot", False)
+        if not (self.machine_pools or autopilot):
             return "WaitingForNodePools", f"No MachinePool names {title(self.cluster)}."
         for machine_pool in self.machine_pools:
             if referred(machine_pool, POOL) not in self.pools:
@@ -173,7 +185,7 @@ class ClusterObjects:
 
     def disowned(self, watch_filter: str) -> str | None:
         """Say why the cluster belongs to someone else, leaving aside CAPG's finalizers."""
-        label = dig(self.managed, "metadata.labels", Json()).get(_WATCH_FILTER, "")
+        label = kinds.labels(self.managed).get(_WATCH_FILTER, "")
         if label != watch_filter:
             return f"its {_WATCH_FILTER} label is {quoted(str(label))}, not {quoted(watch_filter)}"
         manager = annotations(self.managed).get(_MANAGED_BY, "netctl")
@@ -223,11 +235,15 @@ def _claimant(catalog: Catalog, obj: Json) -> str:
 
     The annotation alone proves nothing, because it is copied along with the object.
     """
-    name = annotations(obj).get(MEMBER_OF)
-    if name and (managed := catalog.get(MANAGED_CLUSTER, namespace_of(obj), name)):
-        with suppress(UnreadableState):
-            state = read_state(managed)
-            recorded = state.pools if obj["kind"] == POOL else [state.control_plane]
-            return name if name_of(obj) in recorded else ""
-        return name
-    return ""
+    name = annotations(obj).get(MEMBER_OF, "")
+    managed = catalog.get(MANAGED_CLUSTER, namespace_of(obj), name) if name else None
+    return name if managed and has_on_record(managed, obj) else ""
+
+
+def has_on_record(managed: Json, obj: Json) -> bool:
+    """Say whether a record has this control plane or pool. One that is unreadable may."""
+    try:
+        state = read_state(managed)
+    except UnreadableState:
+        return True
+    return name_of(obj) in (state.pools if obj["kind"] == POOL else [state.control_plane])

@@ -1,10 +1,9 @@
 """Reads a cluster's objects into a `Desired`, and finds the faults that show in single fields."""
 
 import hashlib
+import json
 import string
 from collections.abc import Iterable, Iterator
-
-import msgspec
 
 from netctl import quoted
 from netctl.admission import Finding, Findings, Reason
@@ -12,6 +11,7 @@ from netctl.cloud import ORDINARY_PURPOSES, PROXY_ONLY_PURPOSES, ClusterId, Subn
 from netctl.controllers.managedcluster.kinds import (
     CONTROL_PLANE,
     PRIMARY_SUBNET,
+    RESUME,
     annotations,
     name_of,
     namespace_of,
@@ -99,7 +99,7 @@ def _read(objects: ClusterObjects, findings: Findings) -> Desired | None:
         plane.text("location", values.location_in(region), None),
         plane.text("clusterName", values.gke_name, derived),
     )
-    settings = read_settings(plane, managed)
+    settings = read_settings(plane, managed, cluster_id)
     cluster.keep("controlPlaneRef.name", referred(objects.cluster, CONTROL_PLANE))
     pods, services = (read_block(plane, cluster, use) for use in ("pod", "service"))
 
@@ -110,8 +110,14 @@ def _read(objects: ClusterObjects, findings: Findings) -> Desired | None:
             message = f"{quoted(pool.spec.name)} is also the name of {other.title}"
             readers[pool.title].at("nodePoolName").invalid(message)
 
+        if settings.autopilot:
+            message = "names an Autopilot cluster, whose node pools GKE manages by itself"
+            readers[pool.machine_pool].at("clusterName").invalid(message)
+
     normalised = {key: reader.values for key, reader in readers.items()}
-    if len(msgspec.json.encode(normalised)) > _RECORD_LIMIT:
+    steering = [annotations(objects.managed).get(key) for key in (PRIMARY_SUBNET, RESUME)]
+    encoded = json.dumps([normalised, steering], sort_keys=True, separators=(",", ":")).encode()
+    if len(encoded) > _RECORD_LIMIT:
         managed.at("network").invalid("the cluster's specs are larger than the limit of 96 KiB")
     return Desired(
         cluster=title(objects.cluster),
@@ -131,6 +137,7 @@ def _read(objects: ClusterObjects, findings: Findings) -> Desired | None:
         subnets=subnets,
         chosen_subnet=annotations(objects.managed).get(PRIMARY_SUBNET),
         values=normalised,
+        digest=hashlib.sha256(encoded).hexdigest()[:16],
         roots={key: reader.field.path for key, reader in readers.items()},
     )
 

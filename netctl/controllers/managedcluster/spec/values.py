@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from ipaddress import IPv4Network
 from typing import Any, TypeVar
 
 from netctl import is_label_key, is_label_value, quoted
 from netctl.admission import Field
-from netctl.cloud import is_name, is_project, region_of
+from netctl.cloud import is_name, is_project, parse_version, region_of
 from netctl.controllers.managedcluster.state import OWNER_KEY
 
 T = TypeVar("T")
@@ -35,7 +36,7 @@ def matching(pattern: str, what: str) -> Rule:
 
 
 def one_of(*choices: str) -> Rule:
-    return matching("|".join(choices), f"one of {', '.join(choices)}")
+    return lambda text: None if text in choices else f"is not one of {', '.join(choices)}"
 
 
 def name(text: str, limit: int = 63) -> str | None:
@@ -73,6 +74,7 @@ def description(text: str) -> str | None:
     return None if len(text) <= 2000 else "is longer than 2000 characters"
 
 
+@lru_cache(maxsize=4096)  # each pass of each cluster parses all the ranges of its network
 def parse_cidr(text: str) -> IPv4Network | None:
     """Parse an IPv4 CIDR in its one plain spelling."""
     try:
@@ -150,12 +152,21 @@ class Reader:
             check(self.at(path), value, rule)
         return value
 
+    def unless_default(self, path: str, default: str, *others: str) -> str:
+        """Read one of several words. Naming GKE's `default` is the same as leaving it out."""
+        if self.at(path).string() == default:
+            return ""
+        return self.text(path, one_of(default, *others))
+
     def version(self, *paths: str) -> str:
         """Read a version without its leading `v`, from any of its spellings."""
         given = {(self.at(path).string() or "").removeprefix("v") for path in paths} - {""}
         if len(given) > 1:
             self.at(paths[0]).invalid(f"disagrees with spec.{paths[1]}; set only one of them")
-        return self.keep(paths[0], min(given, default=""))
+        version = min(given, default="")
+        if version not in ("", "-", "latest") and not parse_version(version):
+            self.at(paths[0]).invalid(f"{quoted(version)} is not a version such as 1.33 or 1.33.2")
+        return self.keep(paths[0], version)
 
     def number(self, path: str, low: int, high: int, default: int = 0, alias: str = "") -> int:
         value = self.get(path, default, alias)

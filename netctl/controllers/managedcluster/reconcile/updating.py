@@ -1,0 +1,54 @@
+"""Carries out the first of a running cluster's changes, and shows the rest as queued."""
+
+from collections.abc import Sequence
+
+from netctl.cloud import GkeCluster
+from netctl.controllers.managedcluster.kinds import title
+from netctl.controllers.managedcluster.plan.change import Change
+from netctl.controllers.managedcluster.reconcile import conditions
+from netctl.controllers.managedcluster.reconcile.journal import Wait
+from netctl.controllers.managedcluster.reconcile.mirror import busy_part
+from netctl.controllers.managedcluster.reconcile.scope import Scope
+
+
+async def update(scope: Scope, changes: Sequence[Change], cluster: GkeCluster) -> Wait | None:
+    """Make at most one cloud write. None means that every edit is in effect."""
+    journal = scope.journal
+    for index, change in enumerate(changes):
+        if busy := busy_part(cluster):
+            message = f"GKE is working on {busy}."
+            wait: Wait | None = journal.unfinished() or Wait(
+                scope.options.timing.slow_poll, message
+            )
+        else:
+            wait = await (journal.write if change.request else journal.accept)(change)
+        if wait:
+            _report(scope, changes[index:], wait)
+            return wait
+    return None
+
+
+def _report(scope: Scope, changes: Sequence[Change], wait: Wait) -> None:
+    objects = {title(obj): obj for obj in scope.objects.active_dependents}
+    pending = scope.state.pending
+    for change in reversed(changes):  # so that each object shows the first of its changes
+        obj, first = objects[change.shown_on], change is changes[0]
+        if not change.request and not (pending and pending.edit == change.edit):
+            continue
+        failed = wait.error if first else None
+        if failed:
+            message = str(failed)
+        elif (
+            pending
+            and pending.operation
+            and (pending.target, pending.edit) == (change.target, change.edit)
+        ):
+            message = f"Under way: {change.summary}."
+        else:
+            message = f"Queued: {change.summary}. {wait.message}"
+        if change.action == "update":
+            scope.status.set(obj, [conditions.updating(obj["kind"], message, failed=bool(failed))])
+        elif failed:
+            scope.status.failed(obj, failed, creating=True)
+        else:
+            scope.status.gke_status(obj, "PROVISIONING", message)
