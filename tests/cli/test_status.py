@@ -18,7 +18,7 @@ from netctl.cli.status.tree import Tree
 from netctl.controllers.gkenetworkparamset.rules import FINALIZER
 from netctl.controllers.kinds import API_VERSION, Network, ParamSet
 from netctl.runtime.manifests import crd_for
-from netctl.testing import ControlPlane
+from netctl.testing import ControlPlane, FaultRelay
 from tests.support.admission import edited
 
 SET, NOW = "GKENetworkParamSet", "2026-01-01T00:00:00Z"
@@ -204,6 +204,11 @@ def test_a_cluster_from_empty_to_lost(status):
         code, out, _ = status(kubeconfig, "-o", "json")
         assert (code, json.loads(out)["paramSets"][0]["heldBy"]) == (0, ["a"])
         assert yaml.safe_load(status(kubeconfig, "-o", "yaml")[1]) == json.loads(out)
+
+        with FaultRelay(plane) as relay:
+            for path in ("/networks", "/gkenetworkparamsets", "/apis"):
+                with relay.misroute(path=path):
+                    assert_one_line(status(relay.kubeconfig), "cannot read the cluster")
 
         words = [sys.executable, "-m", "netctl", "status", f"--kubeconfig={kubeconfig}", "-w"]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}

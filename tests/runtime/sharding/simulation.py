@@ -124,6 +124,7 @@ class Replica:
             try:
                 self.fleet.check_no_overlap()
                 await self._stopping.wait()
+                await self.clock.sleep(self.fleet.chance.uniform(0, self.fleet.longest_reconcile))
             finally:
                 self.at_task = False
 

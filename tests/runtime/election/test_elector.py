@@ -219,6 +219,26 @@ async def test_a_deleted_lease_is_waited_out(start, lease):
     assert 15 <= await me.win() < 24
 
 
+@pytest.mark.parametrize("body", [None, "404 page not found"], ids=["status", "text"])
+async def test_a_bare_404_is_a_failure_and_not_a_free_lease(start, lease, relay, body):
+    relay.fail(404, method="GET", body=body)
+    me = await start()
+    await me.round()
+    assert "404" in me.elector.last_error
+    assert {request.method for request in relay.requests} == {"GET"}
+
+
+async def test_a_lease_that_has_gone_back_in_time_is_waited_out(start, lease, relay):
+    vacant = lease("POST", spec=held_by(""))
+    lease("PUT", **vacant | {"spec": held_by("rival")})
+    me = await start()
+    relay.fail(200, method="GET", body=vacant)  # as after a restore of etcd
+    began = me.clock.now()
+    while all(request.method == "GET" for request in relay.requests):
+        await me.round()
+    assert 15 <= me.clock.now() - began < 24
+
+
 async def test_a_leader_creates_a_deleted_lease_again(start, lease):
     me = await start()
     lease("DELETE")
