@@ -3,6 +3,7 @@
 import argparse
 import asyncio
 import contextlib
+import signal
 import sys
 import time
 import urllib.request
@@ -59,6 +60,8 @@ class _Replica(harness.Subject):
                 f"--kubeconfig={plane.kubeconfig}",
                 f"--metrics-bind-address={self._address}",
                 "--health-probe-bind-address=0",
+                # Long enough to outlast being frozen.
+                *("--leader-elect-lease-duration=15m", "--leader-elect-renew-deadline=10m"),
             ]
         )
 
@@ -72,6 +75,9 @@ class _Replica(harness.Subject):
 
     async def until_it_holds(self, slots: int) -> float:
         return await self.until(lambda: self.metric("netctl_shard_slots") == slots, step=0.05)
+
+    def signal(self, number: int) -> None:
+        self._process.send_signal(number)
 
     async def stop(self) -> None:
         self._process.terminate()
@@ -100,25 +106,40 @@ async def _throughput(plane: ControlPlane, mode: str, count: int) -> float:
         )
 
 
+def _server_cpu(plane: ControlPlane) -> float:
+    text = plane.request("GET", "/metrics")
+    return float(text.partition("\nprocess_cpu_seconds_total ")[2].split()[0])
+
+
 async def _costs(plane: ControlPlane, client: netctl.Client, items: list[ConfigMap]) -> Figures:
-    """Put all keys on one replica of two, change each object once, and then end that replica."""
-    async with _replicas(plane, "idle", 2) as replicas:
-        for replica in replicas:
-            await replica.quiet()
-        done = {replica: replica.metric(_RECONCILES) for replica in replicas}
-        start = [replica.cpu for replica in replicas]
+    """Put all keys on one replica of two, change every object, and then end that replica."""
+
+    async def change_all(*, frozen: bool) -> list[float]:
+        """Return each replica's CPU for an event. Frozen meanwhile, it gets them in one burst."""
+        before = [await replica.quiet() for replica in replicas]
+        for replica in replicas if frozen else ():
+            replica.signal(signal.SIGSTOP)
         patch = {"data": {"at": str(time.time())}}
         await harness.for_each(items, lambda item: client.patch(item, patch))
-        await asyncio.sleep(0.5)
-        cost = {r: (r.cpu - cpu) / len(items) * 1e6 for r, cpu in zip(replicas, start, strict=True)}
-        other, holder = sorted(replicas, key=lambda r: r.metric(_RECONCILES) - done[r])
-        reconciled, began = other.metric(_RECONCILES), time.monotonic()
+        for replica in replicas:
+            replica.signal(signal.SIGCONT)
+        after = [await replica.quiet() for replica in replicas]
+        return sorted((b - a) / len(items) * 1e6 for a, b in zip(before, after, strict=True))
+
+    async with _replicas(plane, "idle", 2) as replicas:
+        figures, server_cpu = {}, _server_cpu(plane)
+        for pace, frozen in (("one at a time", False), ("in a burst", True)):
+            foreign, own = await change_all(frozen=frozen)
+            figures[f"CPU for an event of its own, {pace}, µs"] = own
+            figures[f"CPU for an event of another's, {pace}, µs"] = foreign
+        server_cpu = (_server_cpu(plane) - server_cpu) / (2 * len(items))
+        figures["the API server's CPU for a write, ms"] = server_cpu * 1e3
+        other, holder = sorted(replicas, key=lambda replica: replica.metric(_RECONCILES))
+        done, began = other.metric(_RECONCILES), time.monotonic()
         stopping = asyncio.create_task(holder.stop())
-        moved = await other.until(lambda: other.metric(_RECONCILES) > reconciled, step=0.05)
+        moved = await other.until(lambda: other.metric(_RECONCILES) > done, step=0.05)
         await stopping
-        return {
-            "CPU for an event of its own, µs": cost[holder],
-            "CPU for an event of another's, µs": cost[other],
+        return figures | {
             "SIGTERM to the first reconcile elsewhere, s": moved - began,
             "peak memory, MiB": other.peak_mib,
         }
