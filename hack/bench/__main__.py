@@ -10,6 +10,8 @@ BENCHMARKS = {
     "annotate": "annotate full-size Nodes, then watch them: netctl, client-go, kopf and cloudcoil",
     "nodes": "the sidecar and client-go follow full-size Nodes",
     "converge": "the sidecar starts with sets and Networks waiting",
+    "sharding": "one replica and two with --sharded, and what sharding costs",
+    "verbs": "the client's CPU for each verb, in each form, on small and large objects",
     "queue": "the workqueue",
     "cache": "loading, relisting and reading a cache, and one Node event among many",
     "commands": "import, --help, check, status and dev",

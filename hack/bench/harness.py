@@ -33,9 +33,7 @@ def add_size(parser: argparse.ArgumentParser, size: int, rounds: int = 3) -> Non
 
 def add_baseline(parser: argparse.ArgumentParser) -> None:
     """Add the flag with which a benchmark also measures another version of netctl."""
-    parser.add_argument(
-        "--baseline", metavar="PYTHON", help="a Python with another netctl"
-    )
+    parser.add_argument("--baseline", metavar="PYTHON", help="a Python with another netctl")
 
 
 @contextlib.asynccontextmanager
