@@ -70,8 +70,13 @@ class _Entry(msgspec.Struct):
 
 
 class _ResourceList(msgspec.Struct, rename="camel"):
-    group_version: str
+    group_version: str = ""
     resources: list[_Entry] | None = None
+
+    def __post_init__(self) -> None:
+        # Some aggregated APIs leave out the version. With neither field it is someone else's JSON.
+        if not self.group_version and self.resources is None:
+            raise ValueError("no list of resources")
 
 
 class _Version(msgspec.Struct, rename="camel"):
