@@ -1,8 +1,6 @@
 """Status conditions, with Kubernetes' rule that the transition time moves only with the status."""
 
-import contextlib
 import copy
-from collections.abc import Iterator
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, get_args
@@ -100,14 +98,14 @@ def set_condition(
         holder.conditions = [*before, load(new, _condition_type(holder)), *after]
 
 
-@contextlib.contextmanager
-def one_transition() -> Iterator[None]:
-    """Make a block count as one step: a condition that ends as it began keeps its time."""
-    token = _at_start.set({})
-    try:
-        yield
-    finally:
-        _at_start.reset(token)
+class OneTransition:
+    """Makes a `with` block count as one step: a condition that ends as it began keeps its time."""
+
+    def __enter__(self) -> None:
+        self._token = _at_start.set({})
+
+    def __exit__(self, *_: object) -> None:
+        _at_start.reset(self._token)
 
 
 def _condition_type(holder: Any) -> Any:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar, overload
 import msgspec
 
 from netctl.api.codec import Json, dump
-from netctl.api.conditions import one_transition
+from netctl.api.conditions import OneTransition
 from netctl.api.kinds import kind_of, read_meta
 from netctl.api.patch.edit import Edit, Patch
 from netctl.base.backoff import Backoff
@@ -69,7 +69,7 @@ class Edits(Reads):
         """
         edit = Edit(obj)
         try:
-            with one_transition():
+            with OneTransition():
                 yield obj
             fresh = await self._save(edit, status)
         except BaseException:
@@ -139,14 +139,16 @@ class Edits(Reads):
             gone.plural, gone.name = target.resource.plural, target.meta.name
             raise gone
         edit = Edit(target.kind.decode(raw), fresh=True)
-        with one_transition():
+        with OneTransition():
             if inspect.isawaitable(outcome := change(edit.obj)):
                 await outcome
         return await self._send_patch(edit.obj, edit.patch_for(raw), status) or edit.obj
 
     async def _save(self, edit: Edit[T], status: bool) -> T | None:
         """Store an edit, reading the object first only if the patch cannot be made without."""
-        if (patch := edit.patch()) is not None:
+        if (patch := edit.patch()) == {}:
+            return None
+        if patch is not None:
             try:
                 return await self._send_patch(edit.obj, patch, status)
             except Invalid as error:

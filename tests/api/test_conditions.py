@@ -5,7 +5,7 @@ from kubernetes.client.models import V1ServiceStatus
 
 from netctl import Status, set_condition
 from netctl.api.codec import dump, load
-from netctl.api.conditions import observed_generation, one_transition
+from netctl.api.conditions import OneTransition, observed_generation
 
 LONG_AGO = "2020-01-01T00:00:00Z"
 READY = {
@@ -63,7 +63,7 @@ def test_an_empty_message_that_the_server_left_out_is_no_change():
 
 
 def test_a_condition_that_ends_a_block_as_it_began_keeps_its_time(status):
-    with one_transition():
+    with OneTransition():
         set_condition(status, "Ready", False, reason="Checking", message="wait")
         set_condition(status, "Ready", True, reason="Up")
     assert dump(status)["conditions"] == [READY, OTHER]

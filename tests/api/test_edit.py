@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from kubernetes.client import V1ConfigMap, V1Pod
 from msgspec.structs import replace
 
-from netctl import ConfigError, Model, Resource, Status, field, kind
+from netctl import ConfigError, Json, Model, Resource, Status, field, kind
 from netctl.api.kinds import as_kind
 from netctl.api.patch.edit import Edit, dump_object, mutation, trim
 from netctl.api.patch.merge import merge_patch
@@ -30,6 +30,7 @@ class Spec(Model):
     mode: str = "fast"
     limits: dict[str, int] = field(default_factory=lambda: {"a": 1})
     words: list[str] = []
+    free: Json = {}
     tags: dict[str, str] = {}
     items: list[Item] = []
     slots: dict[str, Item] = {}
@@ -79,6 +80,7 @@ def patch_of(request):
         edit = Edit(thing)
         exec(change, globals(), {"s": thing.spec, "thing": thing})
         patch = (Edit(thing, raw) if request.param == "update" else edit).patch_for(raw)
+        assert not patch or edit.patch() not in ({}, []), "the shortcut missed a change"
         assert patch.keys() <= {"spec"}
         return patch.get("spec", {})
 
@@ -93,6 +95,7 @@ VALUES = {
     "assigned-as-stored": ({"on": False, "words": []}, "s.on = False; s.words = []", {}),
     "deep-in-a-default": ({}, "s.main.size = 0", {"main": {"size": 0}}),
     "added-to-a-default": ({}, "s.limits['b'] = 2", {"limits": {"a": 1, "b": 2}}),
+    "one-to-true": ({"free": {"a": 1}}, "s.free['a'] = True", {"free": {"a": True}}),
     "emptied-string": ({"text": "a"}, "s.text = ''", {"text": ""}),
     "emptied-list": ({"words": ["a"]}, "s.words.clear()", {"words": []}),
     "emptied-map": ({"tags": {"a": "b"}}, "s.tags.clear()", {"tags": {"a": None}}),

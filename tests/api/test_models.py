@@ -267,3 +267,24 @@ def test_a_dict_that_was_cut_off_for_its_depth_is_a_misfit():
     raw = b'{"metadata":{},"spec":' + b"[" * 300 + b"]" * 300 + b"}"
     with pytest.raises(DecodeError, match="too deeply"):
         kind("v1", "Pod").read(shallow(raw))
+
+
+@pytest.mark.parametrize(
+    ("value", "sent"),
+    [
+        pytest.param([True, 1, 1.5, None], [True, 1, 1.5, None], id="plain"),
+        pytest.param(("a",), ["a"], id="tuple"),
+        pytest.param({16, 8}, [8, 16], id="set"),
+        pytest.param({1: b"a"}, {"1": "YQ=="}, id="number-key-and-bytes"),
+        pytest.param(Quantity("0.5"), "500m", id="quantity"),
+        pytest.param(timedelta(minutes=90), "1h30m0s", id="duration"),
+        pytest.param(
+            Spec(host_names=[], count=0), {"hostNames": [], "mode": "on", "count": 0}, id="own"
+        ),
+        pytest.param(models.V1EnvVar(name="a"), {"name": "a"}, id="package"),
+    ],
+)
+def test_a_dict_is_dumped_as_a_copy_whatever_it_holds(value, sent):
+    given = {"spec": {"field": value}}
+    assert dump(given) == {"spec": {"field": sent}}
+    assert dump(given)["spec"] is not given["spec"]

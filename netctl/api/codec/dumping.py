@@ -28,6 +28,7 @@ SCALARS = frozenset({str, int, bool, float, type(None)})
 # Kubernetes' MicroTime fields. The server refuses them without exactly six decimals.
 _MICRO_TIMES = {"acquireTime", "renewTime", "pingTime", "eventTime", "lastObservedTime"}
 _SEQUENCES = (list, tuple)
+_encode, _decode = msgspec.json.Encoder().encode, msgspec.json.Decoder().decode
 _all_text = frozenset({str}).issuperset
 
 
@@ -37,6 +38,13 @@ def dump(value: Any, *, defaults: bool = False) -> Any:
     None is left out. So is a default of 0, False or an empty value that nobody gave or assigned,
     since the server's own default may differ. With `defaults`, 0 and False are always included.
     """
+    if type(value) is dict:
+        # Most dicts are plain JSON already. Those, and only those, come back from this as equal.
+        try:
+            if (copied := _decode(_encode(value))) == value:
+                return copied
+        except (TypeError, msgspec.MsgspecError):
+            pass
     return _dump(value, defaults)
 
 

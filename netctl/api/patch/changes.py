@@ -9,7 +9,7 @@ import functools
 import operator
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -23,6 +23,8 @@ from netctl.api.codec.dumping import (
 )
 from netctl.api.patch.views import Path, Untouched, at, opened, same, source, view
 from netctl.api.tracking import GIVEN, notes_of
+
+T = TypeVar("T")
 
 # The fields by which Kubernetes tells the items of its lists apart, most telling first.
 _MERGE_KEYS = ("uid", "mountPath", "name", "type", "key", "containerPort", "port", "ip")
@@ -195,16 +197,14 @@ class Changes:
         if len(items) == len(old) and all(map(operator.is_, items, map(source, old))):
             return list(range(len(old)))
         origins: list[int | Path | None] = []
-        positions = {id(source(seen)): index for index, seen in enumerate(old)}
+        positions = {mark: index for index, seen in enumerate(old) for mark in _marks(source(seen))}
         for item in items:
             if type(item) in SCALARS:
                 origins.append(None)
-            elif id(item) in positions:
-                origins.append(positions[id(item)])
-            elif (home := self._home(item)) and home[:-1] == path:
-                origins.append(int(home[-1]))
+            elif (position := _find(item, positions)) is not None:
+                origins.append(position)
             else:
-                origins.append(home or None)
+                origins.append(self._home(item) or None)
         free = {i: opened(old[i]) for i in sorted(set(range(len(old))).difference(origins))}
         views = {j: view(items[j]) for j, origin in enumerate(origins) if origin is None}
         for i, j in _equal_items(items, free, views, by_key=path[-1] == "conditions"):
@@ -234,10 +234,9 @@ class Changes:
     def _home(self, part: object) -> Path | None:
         """Return where a part was, or the part that it is a copy of."""
         notes = notes_of(part)
-        if notes and notes.built and not notes.lineage:
+        if notes and (notes.built or notes.implied) and not notes.lineage:
             return None
-        home = self._homes.get(id(part))
-        return self._homes.get(id(notes.lineage)) if home is None and notes else home
+        return _find(part, self._homes)
 
     @functools.cached_property
     def _homes(self) -> dict[int, Path]:
@@ -245,9 +244,7 @@ class Changes:
         waiting: list[tuple[Any, Path]] = [(opened(self.before), ())]
         while waiting:
             seen, path = waiting.pop()
-            homes[id(source(seen))] = path
-            if (notes := notes_of(source(seen))) and notes.lineage:
-                homes[id(notes.lineage)] = path
+            homes |= dict.fromkeys(_marks(source(seen)), path)
             children = seen.items() if isinstance(seen, dict) else enumerate(seen)
             waiting += [(v, (*path, k)) for k, v in children if source(v) is not None]
         return homes
@@ -272,6 +269,19 @@ def _equal_items(
         for i, j in zip(olds, news, strict=True)
         if i == j or _merge_key(old[i]) or not _is_built(items[j])
     ]
+
+
+def _marks(part: object) -> tuple[int, ...]:
+    """Return what a part is known by: its own id, then that which it shares with its copies."""
+    notes = notes_of(part)
+    return (id(part), id(notes.lineage)) if notes and notes.lineage else (id(part),)
+
+
+def _find(part: object, places: dict[int, T]) -> T | None:
+    for mark in _marks(part):
+        if mark in places:
+            return places[mark]
+    return None
 
 
 def _is_built(item: object) -> bool:

@@ -10,9 +10,19 @@ from netctl.api.codec import DecodeError, Json, dump
 from netctl.api.kinds import Kind, ModelKind, Trimmed, kind_of, read_meta
 from netctl.api.model import ObjectMeta, Resource
 from netctl.api.patch.changes import Changes
-from netctl.api.patch.jsonpatch import json_patch, pointer
+from netctl.api.patch.jsonpatch import json_patch, pointer, steps_of
 from netctl.api.patch.merge import merge_patch
-from netctl.api.patch.views import Path, at, has_more, lines_up, opened, view, view_as_read
+from netctl.api.patch.views import (
+    Path,
+    at,
+    has_more,
+    left_as_read,
+    lines_up,
+    opened,
+    same,
+    view,
+    view_as_read,
+)
 from netctl.api.tracking import GIVEN, tick
 from netctl.base.errors import ConfigError
 from netctl.base.text import printable
@@ -46,7 +56,7 @@ class Edit(Generic[T]):
             self._twin = self._read_again(raw)
         elif getattr(obj, "__read_from__", None) and cast(ModelKind, self.kind).tracked:
             twin = self._read_again(None)
-            self._twin = twin if twin == obj else None
+            self._twin = twin if same(twin, obj) else None
         if self._twin is None:
             self._before = view(obj)
 
@@ -62,6 +72,9 @@ class Edit(Generic[T]):
         own = isinstance(self.obj, Resource)
         # What is known to be stored: a dict or `kubernetes` model fills in no defaults.
         known = _decode(self._read_from or b"{}") if own else self._before
+        # Most edits in a reconciler change nothing, so that is found out first.
+        if own and same(self.obj, self._twin) and left_as_read(self.obj, known, self._since):
+            return {}
         changes = self._changes(known)
         if changes.result is known:
             return {}
@@ -75,7 +88,7 @@ class Edit(Generic[T]):
         if not lists:
             return merge_patch(known, changes.result)
         # A merge patch replaces a list whole, with any fields of its items that were not seen.
-        steps = list(json_patch(known, changes.result))
+        steps = steps_of(changes)
         if own:
             if self._twin is None:
                 self._require_seen(changes, self._view_as_read(self._read_again(None)))
@@ -95,8 +108,7 @@ class Edit(Generic[T]):
 
     def steps_for(self, raw: bytes) -> list[Json]:
         """Do `patch_for`, but give a JSON patch."""
-        changes = self._checked_changes(raw)
-        return list(json_patch(changes.stored, changes.result))
+        return steps_of(self._checked_changes(raw))
 
     def undo(self) -> None:
         """Put the object back as it was when this was made."""

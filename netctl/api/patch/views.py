@@ -66,7 +66,7 @@ def view_as_read(twin: Any, live: Any) -> Any:
     if type(twin) is not type(live) or type(twin) in SCALARS:
         return view(twin)
     if isinstance(twin, Tracked):
-        if _has_no_notes(live) and live == twin:
+        if _has_no_notes(live) and same(live, twin):
             seen = Untouched()
         elif (fields := _fields_as_read(twin, live)) is None:
             return view(twin)
@@ -80,6 +80,34 @@ def view_as_read(twin: Any, live: Any) -> Any:
         return view(twin)
     seen.source = live
     return seen
+
+
+def left_as_read(part: Any, stored: Any, since: int) -> bool:
+    """Say quickly whether a model whose values are as they were read has nothing to store.
+
+    It has if a part was moved or replaced, or if a default that `stored` lacks was assigned at the
+    tick `since` or later. False may also mean that it takes a closer look.
+    """
+    stored = stored or {}
+    wire_names = _wire_names(part.__class__)
+    notes = getattr(part, "__notes__", None)
+    for name, was in notes.as_read.items() if notes else ():
+        now, there = getattr(part, name), stored.get(wire_names[name])
+        if there is None and now is not None and notes and notes.assigned.get(name, -1) >= since:
+            return False
+        if type(now) is list and all(isinstance(item, Tracked) for item in now):
+            if len(now) != len(was or ()) or len(now) != len(there or ()):
+                return False
+            for item, old, kept in zip(now, was or (), there or (), strict=True):
+                if item is not old or not left_as_read(item, kept, since):
+                    return False
+        elif type(now) not in SCALARS and not (now is was and isinstance(now, Tracked)):
+            return False
+    for name in _part_fields(part.__class__):
+        inner = getattr(part, name)
+        if inner is not None and not left_as_read(inner, stored.get(wire_names[name]), since):
+            return False
+    return True
 
 
 def opened(seen: Any) -> Any:
@@ -119,6 +147,11 @@ def _has_no_notes(part: Any) -> bool:
         return False
     names = _part_fields(part.__class__)
     return not names or all((v := getattr(part, n)) is None or _has_no_notes(v) for n in names)
+
+
+@functools.cache
+def _wire_names(model: Any) -> dict[str, str]:
+    return {info.name: info.encode_name for info in fields_of(model)}
 
 
 @functools.cache
