@@ -198,8 +198,13 @@ class Changes:
             return list(range(len(old)))
         origins: list[int | Path | None] = []
         positions = {mark: index for index, seen in enumerate(old) for mark in _marks(source(seen))}
-        for item in items:
-            if type(item) in SCALARS:
+        # A plain item that is still equal in its place needs no closer look, if nothing can have
+        # shifted and it hides nothing.
+        in_place = len(items) == len(old) and not self._trimmed
+        for index, item in enumerate(items):
+            if in_place and type(item) is type(old[index]) and same(item, old[index]):
+                origins.append(index)
+            elif type(item) in SCALARS:
                 origins.append(None)
             elif (position := _find(item, positions)) is not None:
                 origins.append(position)

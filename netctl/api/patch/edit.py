@@ -57,7 +57,10 @@ class Edit(Generic[T]):
         elif getattr(obj, "__read_from__", None) and cast(ModelKind, self.kind).tracked:
             twin = self._read_again(None)
             self._twin = twin if same(twin, obj) else None
-        if self._twin is None:
+        if self._twin is None and isinstance(obj, dict) and not self._trimmed:
+            # It hides nothing, so its parts need not be followed, and a plain copy is far faster.
+            self._before, self._live = dump(obj), False
+        elif self._twin is None:
             self._before = view(obj)
 
     @functools.cached_property
@@ -117,9 +120,11 @@ class Edit(Generic[T]):
         self.kind.overwrite(self.obj, restored)
 
     def _changes(self, stored: Json) -> Changes:
+        # Where parts cannot be followed, plain values are compared faster than models.
+        follows = self._live or isinstance(self.obj, Resource | dict)
         return Changes(
             self._before,
-            self.obj,
+            self.obj if follows else dump(self.obj),
             stored,
             since=self._since,
             live=self._live,
@@ -151,8 +156,9 @@ class Edit(Generic[T]):
 
     def _view_as_read(self, twin: T | None) -> Json:
         # Only the very model that was read knows where its parts were.
-        traced = getattr(self.obj, "__read_from__", None)
-        return cast(Json, view_as_read(twin, self.obj) if traced else view(twin))
+        if getattr(self.obj, "__read_from__", None):
+            return cast(Json, view_as_read(twin, self.obj))
+        return cast(Json, view(twin) if isinstance(twin, Resource) else dump(twin))
 
     def _require_seen(self, changes: Changes, whole: Json) -> None:
         """Refuse an edit that would lose, or misplace, what its author was not shown."""

@@ -8,7 +8,6 @@ from netctl.api.codec import Json, dump
 from netctl.api.patch.changes import Changes, Spliced
 from netctl.api.patch.views import Path, same
 
-
 _Test = Callable[[Any, Any], bool]
 
 
