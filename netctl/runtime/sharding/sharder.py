@@ -64,6 +64,8 @@ class Sharder(LeaseHolder):
         self._forwarding = forwarding.Forwarding(2 * settings.lease_duration, clock)
         #: How each controller is divided. Replicas that differ in this cannot share a table.
         self._layout: dict[str, str] = {}
+        #: The sharded controllers whose caches are not filled yet.
+        self._starting: set[str] = set()
         self.table: Table | None = None
         """The last table that had this replica in it."""
         #: The replicas in the table whose Leases have run out.
@@ -84,9 +86,16 @@ class Sharder(LeaseHolder):
     def share(self, controller: str, shard_by: ShardBy | None = None) -> Share:
         """Declare a sharded controller, and return its view of this replica's keys."""
         self._layout[controller] = describe_division(shard_by)
+        self._starting.add(controller)
+
+        def started() -> None:
+            self._starting.discard(controller)
+            self._wake()
+
         share = Share(
             self._holdings,
             shard_by,
+            on_start=started,
             check_lease=self.check,
             forward=functools.partial(self.forward, controller),
             memory=3 * self.settings.lease_duration,
@@ -128,18 +137,13 @@ class Sharder(LeaseHolder):
         self._wake()
 
     async def run(self, work: Callable[[], Awaitable[None]]) -> None:
-        """Join the other replicas, then await `work()` in this task.
+        """Await `work()` in this task, which gets its keys once it has called each `Share.run`.
 
         If this replica's Lease runs out, the work is cancelled and LeadershipLost raised.
         """
-
-        async def work_once_joined() -> None:
-            await self._holdings.changed.until(lambda: self.table)
-            await work()
-
         self._forwarding.start()
         try:
-            await super().run(work_once_joined)
+            await super().run(work)
         finally:
             self._forwarding.stop()
 
@@ -194,7 +198,8 @@ class Sharder(LeaseHolder):
         """Go through rounds until this replica has lost its place."""
         holdings, clock = self._holdings, self._clock
         while self._holding:
-            self._woken, again_at = False, clock.now() + self.settings.retry_period
+            self._woken, began = False, clock.now()
+            again_at = began + self.settings.retry_period
             try:
                 await self._round(transport)
                 self._succeeded(_SHARING)
@@ -205,7 +210,7 @@ class Sharder(LeaseHolder):
                 continue
             replicas = len(self.table.slots) if self.table else 1
             await clock.sleep(random.uniform(0, _PAUSE_PER_REPLICA * replicas))
-            wake_at = self._list_at if self.table else again_at
+            wake_at = self._list_at if self._list_at > began else again_at
             await self._wait(lambda: self._woken or holdings.drained, wake_at - clock.now())
 
     async def _round(self, transport: Transport) -> None:
@@ -221,6 +226,9 @@ class Sharder(LeaseHolder):
             return
         if self._clock.now() >= self._list_at:
             await self._check_peers(transport, table)
+        if not (self.table or self._should_join(table)):
+            self.first_round.set()
+            return
         released = holdings.drained
         revised = table.revised(
             self.identity,
@@ -247,6 +255,14 @@ class Sharder(LeaseHolder):
             self._log.info(f"standing by, as the Lease is held by {rival}", leader=holder)
         return table
 
+    def _should_join(self, table: Table) -> bool:
+        """Join once the caches are filled, so that no key waits for a replica that cannot work.
+
+        If no other replica is there to do the work, joining sooner can do no harm.
+        """
+        alone = not set(table.slots) - table.leaving - self._expired
+        return not self._leaving and (alone or not self._starting)
+
     def _adopt(self, released: Slots = 0) -> None:
         """Take in the table that was just read or, with the slots that it `released`, written."""
         old, new, holdings = self.table, self._group.table, self._holdings
@@ -259,9 +275,9 @@ class Sharder(LeaseHolder):
             return
         self.table, now = new, self._clock.now()
         self._holds_until = self._deadline()
-        slots, quota = new.slots[self.identity], new.quota(self.identity)
+        slots = new.slots[self.identity]
         holdings.assign(slots, now, released=released)
-        holdings.shrink_to(0 if self._leaving else quota)
+        holdings.shrink_to(0 if self._leaving else new.quota(self.identity))
         if new.leader != self.identity:
             self._leader_since = None
         elif self._leader_since is None:
@@ -269,8 +285,7 @@ class Sharder(LeaseHolder):
             self._log.info("became the leader")
         self._report(old.slots[self.identity] if old else 0, slots, len(new.slots))
         holdings.changed.notify()
-        if slots.bit_count() >= quota:
-            self.first_round.set()  # caches that are filled from now on need no second list
+        self.first_round.set()
 
     async def _check_peers(self, transport: Transport, table: Table) -> None:
         """Find the replicas in a table just read whose Leases have run out."""

@@ -35,13 +35,14 @@ class Share:
         holdings: Holdings,
         shard_by: ShardBy | None,
         *,
+        on_start: Callable[[], None],
         check_lease: Callable[[], None],
         forward: Callable[[Key | None, float], None],
         memory: float,
         clock: Clock,
     ) -> None:
         self._holdings, self._shard_by = holdings, shard_by
-        self._check_lease, self._forward = check_lease, forward
+        self._on_start, self._check_lease, self._forward = on_start, check_lease, forward
         self._memory, self._now = memory, clock.now
         #: The open slots for which the caches are known to be current.
         self._active: Slots = 0
@@ -54,8 +55,8 @@ class Share:
 
     @property
     def settled(self) -> bool:
-        """Whether the keys of every slot that this replica has gained have been queued."""
-        return self._active == self._holdings.open and not (self._replaying or self._all_wanted)
+        """Whether this replica has slots, and the keys of all of them have been queued."""
+        return bool(self._active) and not (self._replaying or self._has_news())
 
     def holds(self, key: Key) -> bool:
         """Say whether a key is this replica's to queue."""
@@ -107,17 +108,24 @@ class Share:
             self.missed(key)
 
     async def run(self, workers: ShareWorkers) -> None:
-        """Until cancelled, bring each slot that this replica gains into service."""
+        """Until cancelled, bring each slot that this replica gains into service.
+
+        Call it once the controller's caches are filled.
+        """
         holdings, self._workers = self._holdings, workers
+        self._on_start()
         try:
             while True:
-                await holdings.changed.until(lambda: not self.settled)
+                await holdings.changed.until(self._has_news)
                 self._loading = holdings.open & ~self._active
                 if self._loading:
                     await workers.refresh(holdings.gained_at)
                 await self._activate(workers)
         finally:
             self._workers = None
+
+    def _has_news(self) -> bool:
+        return self._active != self._holdings.open or self._all_wanted
 
     async def _activate(self, workers: ShareWorkers) -> None:
         gained, self._loading = self._loading, 0

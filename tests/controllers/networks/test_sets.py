@@ -194,7 +194,7 @@ async def test_sharded_replicas_divide_the_networks_and_one_validates(sidecar, n
     settings = netctl.Settings(sharded=True, election=timings, lease_namespace=namespace)
     managers = []
     for _ in range(2):
-        await sidecar.start(settings=settings, rbac=False)
+        await sidecar.start(settings=settings)
         managers.append(sidecar.manager)
     await eventually(lambda: sidecar.manager.metrics.value("netctl_shard_slots", name="netctl"))
     networks = [network(f"net-{number}", "data") for number in range(12)]

@@ -28,7 +28,9 @@ KEYS = sorted(
 class Replica:
     """A process with one sharded controller and a task, or with `elected` an unsharded one."""
 
-    def __init__(self, fleet, name, *, elected=False, settings=SETTINGS, shard_by=None, skew=0.0):
+    def __init__(
+        self, fleet, name, *, elected=False, settings=SETTINGS, shard_by=None, skew=0.0, startup=0.0
+    ):
         self.fleet, self.name, self.elected, chance = fleet, name, elected, fleet.chance
         self.clock = ProcessClock(chance.uniform(0, 1e5), 1 + chance.uniform(-skew, skew))
         self.link = Link(fleet.server, self.clock, chance)
@@ -40,7 +42,7 @@ class Replica:
         #: The slots whose keys were queued and not taken away since; and those being reconciled.
         self.serving, self.reconciling = 0, []
         self.at_task = self.killed = self.lost = self._working = False
-        self._current_at = -math.inf
+        self._current_at, self._startup = -math.inf, startup
         self._stopping = asyncio.Event()
         self.task = asyncio.create_task(self._run())
 
@@ -113,10 +115,14 @@ class Replica:
     async def _work(self):
         self._working = True
         async with asyncio.TaskGroup() as group:
-            helpers = [group.create_task(work) for work in (self.share.run(self), self._task())]
+            helpers = [group.create_task(work) for work in (self._serve(), self._task())]
             await self._reconcile()
             for helper in helpers:
                 helper.cancel()
+
+    async def _serve(self):
+        await self.clock.sleep(self._startup)
+        await self.share.run(self)
 
     async def _task(self):
         async with self.holder.leadership():
@@ -234,7 +240,8 @@ async def chaos(fleet, size, seconds):
     def start():
         # Clocks differ in speed by up to 1.15 / 0.85, within the 15 / 10 that the timings allow.
         settings = chance.choice([SETTINGS, SETTINGS, ElectionSettings(30, 20, 3)])
-        fleet.start(elected=chance.random() < elected_share, settings=settings, skew=0.15)
+        elected, startup = chance.random() < elected_share, chance.choice([0, 0, 1, 30])
+        fleet.start(elected=elected, settings=settings, skew=0.15, startup=startup)
 
     def disturb(replica, faults):
         replica.link.faults = faults

@@ -63,7 +63,7 @@ class Replicas:
         settings = netctl.Settings(
             sharded=not elected, election=timings, lease_namespace=self.namespace
         )
-        await self._run(manager, settings, via=via, wait=wait, rbac=False)
+        await self._run(manager, settings, via=via, wait=wait)
 
     async def _alone(self, holders, name, replica, until):
         if name in holders:

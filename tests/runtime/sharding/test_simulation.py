@@ -62,6 +62,18 @@ async def test_a_joining_replica_takes_its_share_and_nothing_else_moves(fleet):
 
 
 @simulated
+async def test_a_replica_whose_caches_are_not_filled_takes_nothing_unless_it_is_alone(fleet):
+    (first,) = fleet.start()
+    await fleet.settle(within=5)
+    (slow,) = fleet.start(startup=1000)
+    await fleet.run_for(60)
+    assert (first.serving.bit_count(), slow.holder.table) == (SLOT_COUNT, None)
+    first.kill()
+    await fleet.run_for(TAKEOVER)
+    assert slow.at_task
+
+
+@simulated
 async def test_the_death_of_any_replica_pauses_no_other(fleet):
     fleet.start(5)
     await fleet.settle(within=5)
