@@ -39,7 +39,7 @@ FAULTS = [
 
 
 def status_with_faults(kubeconfig: str, cache: str) -> str:
-    """Break one set and delete another, and return the coloured tree once both show."""
+    """Break one GKENetworkParamSet and delete another, and return the coloured tree once both show."""
     for fault in FAULTS:
         kubectl = [binary("kubectl"), f"--kubeconfig={kubeconfig}", f"--cache-dir={cache}"]
         subprocess.run([*kubectl, *fault], check=True)
@@ -50,7 +50,7 @@ def status_with_faults(kubeconfig: str, cache: str) -> str:
         environment = os.environ | terminal | {"PYTHONUTF8": "1"}
         return subprocess.run(words, env=environment, capture_output=True).stdout.decode()
 
-    wait_until(lambda: "SubnetNotFound" in status(), "the verdict on the broken set")
+    wait_until(lambda: "SubnetNotFound" in status(), "the broken one to be reported")
     return status()
 
 

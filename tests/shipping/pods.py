@@ -125,7 +125,7 @@ class Server:
     """`netctl run`, with each of its ports moved to a free one on loopback."""
 
     def __init__(self, sandbox, args, environ=(), webhook_port=None):
-        self._ports = {"metrics": free_port(), "health-probe": free_port()}
+        self._ports = {name: free_port() for name in ("metrics", "health-probe", "status")}
         self._ports["webhook"] = webhook_port or free_port()
         moved = [f"--{name}-bind-address={LOOPBACK}:{port}" for name, port in self._ports.items()]
         self.child = sandbox.start([*args, *moved], environ)

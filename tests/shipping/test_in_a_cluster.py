@@ -20,7 +20,7 @@ from tests.shipping import pods
 from tests.shipping.pods import MANIFESTS, account_of, build, only, pod_of, start_pod
 from tests.support import admission
 
-SETS = "/apis/networking.gke.io/v1/gkenetworkparamsets"
+PARAM_SETS = "/apis/networking.gke.io/v1/gkenetworkparamsets"
 NETWORKS = "/apis/networking.gke.io/v1/networks"
 # Their stand-ins take any fields, so nothing here checks the specs of these.
 FOREIGN = [
@@ -148,7 +148,7 @@ def test_the_life_cycle_of_networks(plane, sandbox, gce, gce_conf, folder):
         "PATCH", "/api/v1/nodes/web-0", {"metadata": {"labels": {POD_RANGE_LABEL: "gpu-pods"}}}
     )
     wait_until(lambda: "10.9.0.0/16" in str(plane.request("GET", f"{NETWORKS}/default")), "a range")
-    plane.request("PATCH", f"{SETS}/rdma-0", {"spec": {"vpcSubnet": "typo"}})
+    plane.request("PATCH", f"{PARAM_SETS}/rdma-0", {"spec": {"vpcSubnet": "typo"}})
     wait_for(plane, f"{NETWORKS}/rdma-0", "ParamsReady", "GNPParamsNotReady")
 
     if folder == "controllers":
@@ -156,21 +156,21 @@ def test_the_life_cycle_of_networks(plane, sandbox, gce, gce_conf, folder):
 
     second = start_pod(sandbox, plane, objects, sources, gce.environ)
     assert first.stop() == 0
-    plane.request("PATCH", f"{SETS}/rdma-0", {"spec": {"vpcSubnet": "rdma-0"}})
+    plane.request("PATCH", f"{PARAM_SETS}/rdma-0", {"spec": {"vpcSubnet": "rdma-0"}})
     wait_for(plane, f"{NETWORKS}/rdma-0", "ParamsReady", "GNPParamsReady")
 
-    assert plane.request("DELETE", f"{SETS}/rdma-0")["metadata"]["finalizers"]
+    assert plane.request("DELETE", f"{PARAM_SETS}/rdma-0")["metadata"]["finalizers"]
     plane.request("PATCH", f"{NETWORKS}/rdma-0", {"spec": {"parametersRef": {"name": "absent"}}})
     wait_for(plane, f"{NETWORKS}/rdma-0", "ParamsReady", "GNPDeleted")
-    wait_gone(plane, f"{SETS}/rdma-0")
+    wait_gone(plane, f"{PARAM_SETS}/rdma-0")
     for path in (
-        f"{SETS}/default",
+        f"{PARAM_SETS}/default",
         f"{NETWORKS}/default",
         f"{NETWORKS}/rdma-0",
         "/api/v1/nodes/web-0",
     ):
         plane.request("DELETE", path)
-    wait_gone(plane, f"{SETS}/default")
+    wait_gone(plane, f"{PARAM_SETS}/default")
 
     assert second.stop() == 0
     assert not plane.request("GET", lease)["spec"].get("holderIdentity")

@@ -53,7 +53,7 @@ SUBNETS = [
 THINGS_TO_TRY = {
     "look": "kubectl get gkenetworkparamsets,networks",
     "add a pod range": f"kubectl label node web-1 --overwrite {POD_RANGE_LABEL}=batch-pods",
-    "break a set": """kubectl patch gkenetworkparamset storage --type=merge"""
+    "break one": """kubectl patch gkenetworkparamset storage --type=merge"""
     """ -p '{"spec":{"vpcSubnet":"typo"}}'""",
     "delete one in use": "kubectl delete gkenetworkparamset rdma-7 --wait=false",
     "and release it": "kubectl delete network rdma-7",
