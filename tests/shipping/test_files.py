@@ -10,7 +10,7 @@ from hack import manifests
 from netctl.runtime.addresses import split_address
 from tests.shipping.pods import MANIFESTS, ROOT, build, only, pod_of
 
-GUIDE = ROOT / "docs" / "operating.md"
+GUIDES = [ROOT / "docs" / name for name in ("operating.md", "command-line.md")]
 
 
 def run_parser():
@@ -75,12 +75,15 @@ def test_the_guide_names_every_flag_reason_and_alert():
         for name in ("gkenetworkparamset", "networksync")
         for path in (ROOT / "netctl" / "controllers" / name).glob("*.py")
     ]
-    reasons = re.findall(r'(?:reason = |(?:False|True|None),\s+)"([A-Z]\w+)"', "".join(sources))
+    reasons = re.findall(r'(?:reason ?= ?|(?:False|True|None),\s+)"([A-Z]\w+)"', "".join(sources))
+    flags = [flag.replace("--leader-elect-", "-") for flag in flags]  # as the guide shortens them
     alerts = re.findall(r"alert: (\w+)", (MANIFESTS / "monitoring" / "alerts.yaml").read_text())
     assert {"--workers", "GNPReady", "DeviceModeMissing", "NetctlDown"} < {
         *flags,
         *reasons,
         *alerts,
     }
-    guide = GUIDE.read_text()
-    assert [word for word in (*flags, *reasons, *alerts) if f"`{word}`" not in guide] == []
+    guide = "".join(page.read_text() for page in GUIDES)
+    assert [
+        word for word in (*flags, *reasons, *alerts) if not re.search(f"`{word}[` =]", guide)
+    ] == []

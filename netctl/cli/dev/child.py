@@ -14,7 +14,7 @@ import sysconfig
 import threading
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import msgspec
 
@@ -78,11 +78,11 @@ def serve(manager: Manager, args: argparse.Namespace, *, verbosity: int = 0) -> 
         source_folders=_source_folders(),
     )
     link.sendall(msgspec.json.encode(needs) + b"\n")
-    answers = link.makefile("rb")
-    if not (answer := answers.readline()):
-        return 1
+    with link.makefile("rb") as answers:
+        if not (answer := answers.readline()):
+            return 1
     placement = msgspec.json.decode(answer, type=Placement)
-    threading.Thread(target=_end_with_parent, args=(answers,), daemon=True).start()
+    threading.Thread(target=_end_with_parent, args=(link,), daemon=True).start()
     # So that a client or a kubectl of the program's own making cannot reach the user's cluster.
     os.environ["KUBECONFIG"] = placement.kubeconfig
     settings = dataclasses.replace(
@@ -112,6 +112,6 @@ def _source_folders() -> list[str]:
     return sorted({os.path.dirname(os.path.realpath(file)) for file in own})
 
 
-def _end_with_parent(link: BinaryIO) -> None:
-    link.read()
+def _end_with_parent(link: socket.socket) -> None:
+    link.recv(1)  # returns when the parent's end closes, however the parent dies
     os.kill(os.getpid(), signal.SIGKILL)
