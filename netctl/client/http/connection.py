@@ -32,6 +32,11 @@ class Reply:
         self.delimited = False
         self._gzip: zlib._Decompress | None = None
 
+    @property
+    def cut_short(self) -> bool:
+        """Whether a compressed body has begun, and its end has not come."""
+        return bool(self._gzip and self.chunks and not self._gzip.eof)
+
     def on_header(self, name: bytes, value: bytes) -> None:
         name = name.lower()
         if name in (b"content-length", b"transfer-encoding"):
@@ -54,6 +59,8 @@ class Reply:
         self.chunks.append(self._gzip.decompress(chunk) if self._gzip else chunk)
 
     def on_message_complete(self) -> None:
+        if self.cut_short:
+            raise Broken("the compressed body is cut short")
         if self.status:
             self.complete, self.keep_alive = True, self.parser.should_keep_alive()
 
@@ -80,6 +87,11 @@ class Connection(asyncio.Protocol):
         self._unread = 0
         self._paused = False
 
+    @property
+    def usable(self) -> bool:
+        """Whether it can be written to. A reset closes the socket a moment before we are told."""
+        return not (self.error or self.socket.is_closing())
+
     def send(self, request: bytes, *, streamed: bool = False) -> Reply:
         """Write a request, before any other code can run. Then `wait` for the reply."""
         self._reply, self._unread = Reply(streamed=streamed), 0
@@ -100,7 +112,8 @@ class Connection(asyncio.Protocol):
         reply, self._reply = self._reply, None
         if reply:
             del reply.parser  # they refer to each other
-        if self.error or (reply and not reply.keep_alive) or self.transport.get_write_buffer_size():
+        reusable = self.usable and (reply is None or reply.keep_alive)
+        if not reusable or self.transport.get_write_buffer_size():
             self.abort()
             return False
         self.resume()
@@ -153,7 +166,7 @@ class Connection(asyncio.Protocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         reply = self._reply
-        if reply and reply.status and not (reply.delimited or self.error or exc):
+        if reply and reply.status and not (reply.delimited or reply.cut_short or self.error or exc):
             reply.complete = True
         self.error = self.error or Broken(str(exc or "") or "the server closed the connection")
         self._wake()

@@ -53,7 +53,7 @@ class Pool:
         """Return the connection that was used last, if one is free. `release` it afterwards."""
         while self._idle and self._tls:
             connection = self._idle.pop()
-            if not connection.error and not connection.socket.is_closing():
+            if connection.usable:
                 self._busy[connection] = self._tls
                 return connection
             connection.abort()
@@ -74,8 +74,7 @@ class Pool:
                     await self._start_tls(connection, tls, self._server_name)
                 if self.closed:
                     raise OSError("the API client has been closed")
-                if connection.error:
-                    raise connection.error
+                _require_usable(connection)
             except BaseException:
                 connection.abort()
                 raise
@@ -132,6 +131,7 @@ class Pool:
     async def _start_tls(
         self, connection: Connection, tls: ssl.SSLContext, name: str | None
     ) -> None:
+        _require_usable(connection)
         secured = await asyncio.get_running_loop().start_tls(
             connection.transport,
             connection,
@@ -146,6 +146,7 @@ class Pool:
     async def _tunnel(self, connection: Connection, proxy: SplitResult) -> None:
         target = self.host if self._server.port else f"{self.host}:{_port(self._server)}"
         head = f"CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n{_proxy_authorization(proxy)}\r\n"
+        _require_usable(connection)
         reply = connection.send(head.encode(), streamed=True)
         while not reply.status:
             await connection.wait()
@@ -159,6 +160,12 @@ def keep_alive(sock: socket.socket, settings: TransportSettings) -> None:
     for name in ("TCP_KEEPIDLE", "TCP_KEEPALIVE", "TCP_KEEPINTVL"):  # Each system has two.
         if option := getattr(socket, name, None):
             sock.setsockopt(socket.IPPROTO_TCP, option, max(1, round(settings.tcp_keepalive)))
+
+
+def _require_usable(connection: Connection) -> None:
+    # On a closed socket, uvloop raises RuntimeError from a write and never ends a handshake.
+    if not connection.usable:
+        raise connection.error or Broken("the server closed the connection")
 
 
 def _port(url: SplitResult) -> int:

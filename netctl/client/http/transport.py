@@ -46,6 +46,8 @@ _NO_REPLY = "<error>"
 _BUCKETS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60)
 _SECRETS = re.compile(r"/api/v1/(namespaces/[^/]+/)?secrets([/?]|$)")
 _PATH = re.compile(r"/[!-~]*")
+# A TLS handshake takes milliseconds of CPU, so a thousand at once would hold the event loop.
+_STREAMS_CONNECTING = 16
 
 
 @dataclass(slots=True)
@@ -94,6 +96,7 @@ class Transport:
         self._warnings = WarningLog()
         self._bucket = TokenBucket(settings.qps, settings.burst, clock) if settings.qps else None
         self._slots = asyncio.Semaphore(settings.max_requests)
+        self._stream_slots = asyncio.Semaphore(_STREAMS_CONNECTING)
         self._watches: set[Stream] = set()
 
         metrics = metrics or Registry()
@@ -272,7 +275,9 @@ class Transport:
             f"{self._headers}{request.headers}{credential.header_lines}\r\n"
         )
         data, time_left = head.encode() + request.body, request.timeout
-        if (connection := pool.take_idle()) is None:
+        # A stream keeps its connection, so it leaves the idle ones to requests that are queueing.
+        connection = None if request.streamed and self._slots.locked() else pool.take_idle()
+        if connection is None:
             started = clock.now()
             connection = await self._connect(request, credential)
             time_left -= clock.now() - started
@@ -298,7 +303,11 @@ class Transport:
     async def _connect(self, request: _Request, credential: Credential) -> Connection:
         try:
             async with Deadline(self._clock, request.timeout):
-                return await self._pool.connect(credential.tls)
+                if not request.streamed:
+                    return await self._pool.connect(credential.tls)
+                async with self._stream_slots:
+                    idle = None if self._slots.locked() else self._pool.take_idle()
+                    return idle or await self._pool.connect(credential.tls)
         except OSError as error:
             self._pool.drop_idle()
             why = "timed out" if isinstance(error, TimeoutError) else describe(error)

@@ -2,7 +2,9 @@
 
 import asyncio
 import gzip
+import socket
 import ssl
+import struct
 import subprocess
 import sys
 from contextlib import asynccontextmanager, suppress
@@ -14,6 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from netctl import Client, Config, ConfigError, Unreachable
+from netctl.client.http import pool
 from netctl.client.http.connection import Connection
 from tests.support import transports
 from tests.support.transports import config_for, tcp_server, until, who_am_i
@@ -22,6 +25,7 @@ connect = transports.connect
 
 OK = b"HTTP/1.1 200 OK\r\n"
 CHUNKED = OK + b"Transfer-Encoding: chunked\r\n\r\n"
+GZIP = OK + b"Content-Encoding: gzip\r\n"
 PACKED = gzip.compress(b"hello")
 REPLIES = [
     OK + b"content-length: 5\r\n\r\nhello",
@@ -69,6 +73,8 @@ async def test_a_body_may_end_with_the_connection(connect):
     [
         pytest.param(CHUNKED + b"2\r\nhe\r\n", id="no-last-chunk"),
         pytest.param(OK + b"Content-Encoding: gzip\r\nContent-Length: 2\r\n\r\nhe", id="not-gzip"),
+        pytest.param(GZIP + b"\r\n" + PACKED[:-9], id="gzip-cut-by-a-close"),
+        pytest.param(GZIP + b"Content-Length: 12\r\n\r\n" + PACKED[:12], id="gzip-cut-by-a-proxy"),
         pytest.param(OK + b"X: " + b"x" * (4 << 20) + b"\r\n\r\n", id="endless-headers"),
     ],
 )
@@ -84,6 +90,48 @@ async def test_a_connection_that_the_server_closed_while_idle_is_not_used(connec
         await transport.request("POST", "/")
         await until(lambda: all(connection.error for connection in transport._pool._idle))
         assert await transport.request("POST", "/") == b"hello"
+
+
+@pytest.mark.parametrize("proxied", [False, True])
+async def test_a_reset_before_the_handshake_fails_at_once(connect, monkeypatch, caplog, proxied):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+
+        def reset(*_):
+            with listener.accept()[0] as peer:
+                peer.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+
+        monkeypatch.setattr(pool, "keep_alive", reset)  # which is called once connected
+        address = "127.0.0.1:{1}".format(*listener.getsockname())
+        config = Config(f"https://{address}", proxy_url=f"http://{address}" if proxied else None)
+        with pytest.raises(Unreachable, match=r"cannot connect.*(closed|[Rr]eset|pipe)"):
+            await connect(config, connect_timeout=5).request("POST", "/", retry=False)
+    assert not caplog.records
+
+
+async def test_streams_shake_hands_a_few_at_a_time_and_hold_up_no_request(connect):
+    waiting, release = [], asyncio.Event()
+
+    async def stall(reader, writer):
+        waiting.append(writer)
+        await release.wait()
+
+    async def watch():
+        async with transport.stream("/"):
+            pass
+
+    async with tcp_server(stall) as port:
+        transport = connect(Config(f"https://127.0.0.1:{port}", insecure_skip_tls_verify=True))
+        attempts = asyncio.gather(
+            *(watch() for _ in range(50)),
+            transport.request("GET", "/", retry=False),
+            return_exceptions=True,
+        )
+        await until(lambda: len(waiting) > 16)
+        await asyncio.sleep(0.05)
+        assert len(waiting) == 16 + 1
+        release.set()
+        assert all(isinstance(result, Unreachable) for result in await attempts)
+    assert len(waiting) == 51
 
 
 @pytest.mark.parametrize("disabled", [False, True])
