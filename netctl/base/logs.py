@@ -1,25 +1,25 @@
 """Structured logs: structlog in front, the standard `logging` tree behind.
 
 Importing this configures nothing, so a program that embeds netctl keeps its own handlers and
-levels. netctl's commands call `configure_logging`.
+levels. netctl's commands call `configure_logging`. structlog is slow to import, so it is loaded
+only when it is first needed.
 """
 
+import importlib
 import io
 import logging
 import sys
 from collections.abc import Mapping
 from contextvars import ContextVar
 from datetime import UTC, datetime
-from typing import Any, NoReturn, Protocol, TextIO, cast
-
-import structlog
-from structlog.contextvars import bind_contextvars, clear_contextvars, get_contextvars
-from structlog.typing import EventDict, Processor
+from typing import TYPE_CHECKING, Any, NoReturn, Protocol, TextIO, cast
 
 from netctl.base.logwriter import LogWriter
 from netctl.base.text import printable
 
-Logger = structlog.stdlib.BoundLogger
+if TYPE_CHECKING:
+    from structlog.stdlib import BoundLogger
+    from structlog.typing import EventDict, Processor
 
 _FLUSH_SECONDS = 2
 _RECORD_ATTRIBUTES = {*vars(logging.makeLogRecord({})), "message", "asctime"}
@@ -38,14 +38,15 @@ class Bindings:
     """What `bind_contextvars` has bound so far, for a task that does one job after another."""
 
     def __init__(self) -> None:
-        self._bound = get_contextvars()
+        from structlog import contextvars
+
+        self._structlog, self._bound = contextvars, contextvars.get_contextvars()
 
     def restore(self) -> None:
         """Undo what the last job bound, so that it is not logged with the next."""
-        now, before = get_contextvars(), self._bound
-        if now.keys() != before.keys() or any(now[key] is not before[key] for key in now):
-            clear_contextvars()
-            bind_contextvars(**before)
+        if self._bound or self._structlog.get_contextvars():
+            self._structlog.clear_contextvars()
+            self._structlog.bind_contextvars(**self._bound)
 
 
 class Message(dict[str, Any]):
@@ -56,19 +57,43 @@ class Message(dict[str, Any]):
         return printable(" ".join([str(self.get("event", "")), *fields]))
 
 
-def get_logger(name: str) -> Logger:
+class _LazyLogger:
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __getattr__(self, attribute: str) -> Any:
+        if attribute.startswith("__"):  # as `copy`, `inspect` and `abc` ask
+            raise AttributeError(attribute)
+        import structlog
+
+        processors = [structlog.stdlib.filter_by_level, _to_record]
+        logger = structlog.stdlib.BoundLogger(logging.getLogger(self._name), processors, {})
+        found = vars(self)[attribute] = getattr(logger, attribute)
+        return found
+
+
+def get_logger(name: str) -> "BoundLogger":
     """Return a logger that takes fields as keywords: `log.info("listed", count=3)`."""
-    logger = structlog.wrap_logger(
-        logging.getLogger(name),
-        processors=[structlog.stdlib.filter_by_level, _to_record],
-        wrapper_class=Logger,
-        context_class=dict,
-    )
-    return cast(Logger, logger.bind())
+    return cast("BoundLogger", _LazyLogger(name))
+
+
+def load_without_rich() -> None:
+    """Import structlog in a third of the time. Only the owner of the process may call this.
+
+    It would import rich, for tracebacks that our log never draws.
+    """
+    if "rich" not in sys.modules:
+        sys.modules["rich"] = None  # type: ignore[assignment]
+        try:
+            importlib.import_module("structlog")
+        finally:
+            del sys.modules["rich"]
 
 
 def log_fields() -> dict[str, object]:
     """Return the fields that a record logged here gets: the reconcile's, and any that are bound."""
+    from structlog.contextvars import get_contextvars
+
     current = scope.get()
     return {**current.log_fields(), **get_contextvars()} if current else get_contextvars()
 
@@ -80,6 +105,8 @@ def configure_logging(level: int = logging.INFO, stream: TextIO | None = None) -
     Logging then never waits for the stream's reader. `level` below INFO applies to netctl and the
     program alone, since other libraries print credentials at debug level.
     """
+    import structlog
+
     handler = _Handler(stream or sys.stderr)
     logging.basicConfig(level=max(level, logging.INFO), handlers=[handler], force=True)
     logging.captureWarnings(True)
@@ -118,7 +145,7 @@ def _handler() -> "_Handler | None":
     return next((h for h in logging.root.handlers if isinstance(h, _Handler)), None)
 
 
-def _to_record(_: object, __: str, fields: EventDict) -> tuple[tuple[Message], dict[str, Any]]:
+def _to_record(_: object, __: str, fields: "EventDict") -> tuple[tuple[Message], dict[str, Any]]:
     options = {name: fields.pop(name, None) for name in ("exc_info", "stack_info")}
     if args := fields.pop("positional_args", None):
         try:
@@ -128,8 +155,10 @@ def _to_record(_: object, __: str, fields: EventDict) -> tuple[tuple[Message], d
     return (Message({**log_fields(), **fields}),), options
 
 
-def _forward(logger: object, method: str, fields: EventDict) -> NoReturn:
+def _forward(logger: object, method: str, fields: "EventDict") -> NoReturn:
     """Hand a record of `structlog.get_logger()` to `logging`, whatever that logger wraps."""
+    import structlog
+
     target = logger if isinstance(logger, logging.Logger) else logging.getLogger("__main__")
     level = structlog.processors.NAME_TO_LEVEL.get(method, logging.INFO)
     if target.isEnabledFor(level):
@@ -140,6 +169,8 @@ def _forward(logger: object, method: str, fields: EventDict) -> NoReturn:
 
 class _Handler(logging.Handler):
     def __init__(self, stream: TextIO) -> None:
+        import structlog
+
         super().__init__()
         self._stream, self.terminal = stream, stream.isatty()
         self._render: Processor = structlog.processors.JSONRenderer(default=str, skipkeys=True)

@@ -1,8 +1,8 @@
 """`netctl run`: the sidecar."""
 
 import argparse
-import importlib
-import sys
+import os
+import threading
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
@@ -89,19 +89,15 @@ def build(args: argparse.Namespace, cloud_config: "Callable[[], GceConfig]") -> 
 
 def run(args: argparse.Namespace) -> int:
     """Run until a signal."""
-    _import_structlog_without_rich()
+    from netctl.base import logs
     from netctl.cloud import GceConfig, load_gce_config
     from netctl.runtime.command.main import serve
 
     path = args.cloud_config
-    return serve(build(args, lambda: load_gce_config(path) if path else GceConfig()).manager, args)
-
-
-def _import_structlog_without_rich() -> None:
-    """Save a fifth of the start-up: structlog imports rich, for tracebacks that we never draw."""
-    if "rich" not in sys.modules:
-        sys.modules["rich"] = None  # type: ignore[assignment]
-        try:
-            importlib.import_module("structlog")
-        finally:
-            del sys.modules["rich"]
+    host = build(args, lambda: load_gce_config(path) if path else GceConfig())
+    status = serve(host.manager, args)
+    if any(thread.name == "netctl-cloud" for thread in threading.enumerate()):
+        # Python's own exit ends such a thread wherever it is, which in Rust code is an abort.
+        logs.flush()
+        os._exit(status)
+    return status

@@ -163,6 +163,18 @@ assert before == {metric.name for metric in prometheus_client.REGISTRY.collect()
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
+def test_structlog_is_loaded_only_by_the_first_record():
+    script = """
+import sys, netctl
+netctl.Manager("quick")
+log = netctl.get_logger("mine")
+assert not {"structlog", "rich"} & sys.modules.keys()
+log.bind(a=1).warning("heard", b=2)
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (done.stderr, done.returncode) == ("heard a=1 b=2\n", 0)
+
+
 def test_other_peoples_text_is_made_safe():
     assert printable("é ok") == "é ok"
     assert printable(HOSTILE) == r"a\x1b]0;title\x07\r\nb\x9b\u202e"

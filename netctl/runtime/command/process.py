@@ -36,6 +36,7 @@ def serve(
     run: Callable[[], Awaitable[None]], stop: Callable[[], None], *, grace: float, verbosity: int
 ) -> int:
     """Await `run` until SIGTERM or SIGINT calls `stop`; a second signal exits at once."""
+    logs.load_without_rich()
     logs.configure_logging(max(logging.DEBUG, logging.INFO - 10 * verbosity))
     gc.freeze()  # what is loaded by now lives for good, so the collector need not look at it
     deadline = _ExitDeadline()
