@@ -32,7 +32,21 @@ spec:
           labels: {severity: critical}
           annotations:
             summary: "{{ $value | humanizePercentage }} of {{ $labels.pod }}'s cloud calls fail."
-            description: Sets keep their verdicts, and new ones get none. The log gives the cause.
+            description: GKENetworkParamSets keep their conditions, and new ones get none. The log gives the cause.
+        # A write is retried at least every 5 minutes, but a cluster that fails is never made again.
+        - alert: NetctlCloudWriteFailed
+          expr: increase(netctl_cloud_write_failures_total{job="netctl", result!~"unavailable|busy|exists"}[30m]) > 0
+          labels: {severity: warning}
+          annotations:
+            summary: "Google Cloud has refused a write of {{ $labels.pod }}: {{ $labels.result }}."
+            description: The conditions and Events of the GCPManaged objects give the cause.
+        - alert: NetctlCloudWriteStuck
+          expr: increase(netctl_cloud_write_failures_total{job="netctl", result=~"unavailable|busy|exists"}[10m]) > 0
+          for: 1h
+          labels: {severity: warning}
+          annotations:
+            summary: "{{ $labels.pod }} has been retrying a cloud write for an hour: {{ $labels.result }}."
+            description: The conditions of the GCPManaged objects say what it waits for.
         - alert: NetctlReconcilesFailing
           expr: rate(controller_runtime_reconcile_errors_total{job="netctl"}[6m]) > 0
           for: 20m
