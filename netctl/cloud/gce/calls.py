@@ -1,6 +1,7 @@
 """Blocking Google calls as coroutines, with retries and typed replies."""
 
 import asyncio
+import atexit
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -23,6 +24,11 @@ _THREADS = 64
 _ATTEMPTS = 3
 _RETRY_WITHIN = 10.0
 
+# If the interpreter shuts down while a daemon thread is importing a native module, the process can
+# abort. So an exit waits for the imports, which take well under a second, and lets no more begin.
+_LOADING = threading.Lock()
+atexit.register(_LOADING.acquire, timeout=2)
+
 
 class Calls:
     """Runs each call in a daemon thread: an executor's threads would be joined at exit."""
@@ -43,7 +49,6 @@ class Calls:
             self._results.labels(failure.value)
             self.write_failures.labels(failure.value)
         self._slots = asyncio.Semaphore(_THREADS)
-        self._loading = threading.Lock()
         self._session: Session | None = None
         self._closed = False
 
@@ -125,7 +130,7 @@ class Calls:
             return answer
 
     def _load(self) -> "Session":
-        with self._loading:
+        with _LOADING:
             if self._session is None:
                 # Before the imports, so that they reuse the megabytes that reading it takes.
                 load_document("compute")

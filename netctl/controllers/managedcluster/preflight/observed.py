@@ -34,17 +34,18 @@ async def observe(
 ) -> Observed:
     """Read the network, and add the `cluster` that was found under the wanted name.
 
-    Subnets that the spec does not list are read only if something may have to fit in beside them.
+    Subnets that the spec does not list are read only if a new range has to fit in beside them.
     """
     project = desired.network_project
     vpc = await cloud.get_vpc(project, desired.network)
     names = [(subnet.region, subnet.name) for subnet in desired.subnets]
-    changing = not state.cluster or edits.is_edited(desired, state)
     primary = state.cluster.subnet if state.cluster else desired.chosen_subnet
-    if changing and primary:
+    if primary and (not state.cluster or edits.is_edited(desired, state)):
         names.append((desired.region, primary))
+    pod_ranges = (pool.spec.pod_range for pool in edits.new_pools(desired, state))
+    adds_ranges = not state.cluster or any(own and own.create for own in pod_ranges)
     found: dict[tuple[str, str], Subnet] = {}
-    if vpc and (changing or not set(vpc.subnets).issuperset(names)):
+    if vpc and (adds_ranges or not set(vpc.subnets).issuperset(names)):
         wanted = vpc
         if desired.shared_vpc:
             # A tenant may have rights on its own subnets only, so read no more than it must.
