@@ -121,7 +121,7 @@ def _check(
     checked = CheckedCluster(key, objects.everything, findings, missing[1] if missing else "")
     if desired is None:
         return checked
-    state = record.with_spec(state, desired)
+    state = record.with_spec(state, desired, now=0)
     cluster = None
     if state.cluster:
         cluster = observed.cluster if observed else _assumed_cluster(objects, desired, state)

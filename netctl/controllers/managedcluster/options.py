@@ -11,6 +11,8 @@ class Timing:
 
     #: How long a new cluster waits for more objects, so that one `kubectl apply` is seen whole.
     steady: float = 5
+    #: How long an edit waits for more, for the same reason.
+    steady_edit: float = 2
     poll: float = 0.5
     slow_poll: float = 15
     retry: float = 2

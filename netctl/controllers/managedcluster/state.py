@@ -134,6 +134,8 @@ class State(_Stored, frozen=True):
     adding: str = ""
     #: Of the spec that was last seen. It is empty in a record of version 1.
     digest: str = ""
+    #: When that spec was first seen.
+    seen_at: float = 0
     #: Whether an older netctl refused that spec, which is then not acted on until it is edited.
     held: bool = False
 

@@ -8,7 +8,9 @@ import netctl
 from netctl.cloud import Gce, load_gce_config
 from netctl.controllers.managedcluster import Options, Timing, register
 
-QUICK = Timing(steady=0, poll=0.01, slow_poll=0.1, retry=0.02, slow_retry=0.2, resync=0.2)
+QUICK = Timing(
+    steady=0, steady_edit=0, poll=0.01, slow_poll=0.1, retry=0.02, slow_retry=0.2, resync=0.2
+)
 
 
 def make_manager(config, namespace, *, timing=None, **options):

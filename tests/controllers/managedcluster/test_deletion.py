@@ -1,5 +1,6 @@
 """Deletion removes what netctl made, all of it, and nothing else."""
 
+from netctl.controllers.managedcluster import controller
 from tests.controllers.managedcluster.manifests import (
     CL,
     CP,
@@ -170,6 +171,27 @@ async def test_deleting_renamed_copies_spares_the_original(up):
         await up.delete(kind, "copy")
         await up.gone(kind, "copy")
     assert up.gce.writes == []
+
+
+async def test_control_plane_is_not_released_because_a_cache_lacks_its_cluster(rig, monkeypatch):
+    await rig.apply(sample())
+    async with rig.running():
+        await rig.ready()
+    await rig.delete(CP)
+    cached = controller._Caches.get
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            controller._Caches,
+            "get",
+            lambda self, kind, *key: None if kind == MC else cached(self, kind, *key),
+        )
+        async with rig.running():
+            await rig.passes(1)
+            await rig.manager.settled()
+    assert OURS in (await rig.get(CP))["metadata"]["finalizers"]
+    async with rig.running():
+        await rig.gone(CP)
+    assert rig.gce.snapshot("clusters") == {}
 
 
 async def test_restored_backup_carries_on(rig):

@@ -57,6 +57,19 @@ async def test_upgrade_goes_to_the_control_plane_first_and_shows_while_it_runs(u
     assert (up.cluster["currentMasterVersion"], len(up.gce.writes)) == ("1.35.0-gke.1", 3)
 
 
+async def test_edits_of_one_apply_are_taken_together(rig):
+    now = 1000.0
+    await rig.apply(sample(spec(POOL, scaling={"maxCount": 9})))
+    async with rig.running(timing={"steady_edit": 0.1}, clock=lambda: now):
+        await rig.ready()
+        await rig.patch(*spec(MP, replicas=6))
+        await rig.passes()
+        await rig.patch(*spec(POOL, scaling=None))
+        assert "more edits" in (await rig.condition(POOL, True, of=POOL_UPDATING))["message"]
+        now += 1
+        await rig.nodes(6)
+
+
 async def test_failed_update_is_reported_and_leaves_the_cluster_ready(rig):
     await rig.apply(sample())
     async with rig.running(timing={"retry": FOREVER, "slow_retry": FOREVER}):

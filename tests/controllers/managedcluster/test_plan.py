@@ -53,7 +53,7 @@ def edit(before, after, *, more=(), pool=None, attempted=(), **cluster):
     """Check the sample as `after` has it, where it was built as `before` has it."""
     [built] = check_documents(sample(*before))
     desired, state = built.lookup
-    state = record.with_spec(creation.claim(desired, Observed(), state), desired)
+    state = record.with_spec(creation.claim(desired, Observed(), state), desired, now=0)
     placement = creation.place(desired, Primary("nodes", "")).replace(built=True)
     state = state.replace(cluster=placement, attempted=list(attempted))
     running = GkeCluster(

@@ -11,12 +11,12 @@ from netctl.controllers.managedcluster.spec.desired import Desired
 from netctl.controllers.managedcluster.state import State
 
 
-def with_spec(state: State, desired: Desired) -> State:
+def with_spec(state: State, desired: Desired, now: float) -> State:
     """Note which spec was seen. An edit ends a hold, and the back-off of a failed write."""
     if state.digest == desired.digest:
         return state
     if state.digest:
-        return state.replace(digest=desired.digest, held=False, failed=None)
+        return state.replace(digest=desired.digest, seen_at=now, held=False, failed=None)
     # The writer of version 1 refused every edit, whether or not it got to say so.
     refused_edit = bool(state.cluster) and edits.is_edited(desired, state)
     return state.replace(digest=desired.digest, held=state.held or refused_edit)

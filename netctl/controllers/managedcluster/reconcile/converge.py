@@ -39,8 +39,10 @@ async def converge(scope: Scope, unsteady_for: float) -> float | None:
     with status.reporting_errors_on(*_heads(scope)):
         await scope.journal.poll()
     desired, findings = read_spec(objects)
-    if desired or findings:
-        await scope.journal.save(record.with_spec(scope.state, desired) if desired else scope.state)
+    if desired:
+        await scope.journal.save(record.with_spec(scope.state, desired, scope.options.clock()))
+    elif findings:
+        await scope.journal.save(scope.state)  # `read_state` relies on a record before any refusal
     if placed := scope.state.cluster:
         with status.reporting_errors_on(*objects.active_dependents):
             cluster = await scope.cloud.get_cluster(placed.target.cluster_id)

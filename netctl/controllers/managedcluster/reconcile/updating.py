@@ -15,17 +15,21 @@ async def update(scope: Scope, changes: Sequence[Change], cluster: GkeCluster) -
     """Make at most one cloud write. None means that every edit is in effect."""
     journal = scope.journal
     for index, change in enumerate(changes):
-        if busy := busy_part(cluster):
-            message = f"GKE is working on {busy}."
-            wait: Wait | None = journal.unfinished() or Wait(
-                scope.options.timing.slow_poll, message
-            )
-        else:
-            wait = await (journal.write if change.request else journal.accept)(change)
-        if wait:
+        send = journal.write if change.request else journal.accept
+        if wait := _too_early(scope, cluster) or await send(change):
             _report(scope, changes[index:], wait)
             return wait
     return None
+
+
+def _too_early(scope: Scope, cluster: GkeCluster) -> Wait | None:
+    timing = scope.options.timing
+    if busy := busy_part(cluster):
+        return scope.journal.unfinished() or Wait(timing.slow_poll, f"GKE is working on {busy}.")
+    # One `kubectl apply` edits objects in turn, and what one edit means can depend on the next:
+    # `replicas` would be ignored if it were seen before `scaling` was removed.
+    left = scope.state.seen_at + timing.steady_edit - scope.options.clock()
+    return Wait(left, "Waiting in case more edits follow.") if left > 0 else None
 
 
 def _report(scope: Scope, changes: Sequence[Change], wait: Wait) -> None:
