@@ -66,7 +66,7 @@ class _LazyLogger:
             raise AttributeError(attribute)
         import structlog
 
-        processors = [structlog.stdlib.filter_by_level, _to_record]
+        processors: list[Processor] = [structlog.stdlib.filter_by_level, _to_record]
         logger = structlog.stdlib.BoundLogger(logging.getLogger(self._name), processors, {})
         found = vars(self)[attribute] = getattr(logger, attribute)
         return found

@@ -18,4 +18,7 @@ def printable(text: str) -> str:
 
 def describe(error: BaseException) -> str:
     """Give an exception's message or, as timeouts have none, its type."""
-    return str(error) or type(error).__name__
+    try:
+        return str(error) or type(error).__name__
+    except Exception:  # a faulty `__str__` must not fail the code that reports the error
+        return type(error).__name__

@@ -121,7 +121,9 @@ def test_an_unread_log_blocks_neither_work_nor_exit(read_later):
 
 
 def test_the_last_records_are_written_at_exit():
-    script = "from netctl.base import logs; logs.configure_logging(); logs.get_logger('a').info('last')"
+    script = (
+        "from netctl.base import logs; logs.configure_logging(); logs.get_logger('a').info('last')"
+    )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True)
     assert json.loads(done.stderr)["event"] == "last"
 

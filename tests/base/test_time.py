@@ -1,9 +1,11 @@
 import asyncio
+import time
 
 import pytest
 
 from netctl.base.bucket import TokenBucket
 from netctl.base.clock import Moments
+from netctl.base.deadline import JobTimeout
 from netctl.base.waiting import Signal
 from netctl.testing import FakeClock
 
@@ -41,3 +43,19 @@ async def test_a_signal_releases_only_those_whose_condition_holds():
     signal.notify()
     await asyncio.wait([high])
     assert high.cancelled()
+
+
+async def test_each_job_gets_its_whole_timeout():
+    timeout = JobTimeout(0.05)
+    with timeout:
+        pass
+    for pause in 0.03, 0.06:  # the first job's timer is still pending, and then none is
+        await asyncio.sleep(pause)
+        began = time.monotonic()
+        with pytest.raises(asyncio.CancelledError), timeout:
+            await asyncio.Future()
+        assert time.monotonic() - began > 0.048
+        assert (timeout.expired, asyncio.current_task().cancelling()) == (True, 0)
+    with timeout:
+        assert not timeout.expired
+    await asyncio.sleep(0.06)  # with no job in hand, nothing is cancelled

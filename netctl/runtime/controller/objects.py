@@ -5,13 +5,10 @@ from typing import Any
 from netctl.api.kinds import kind, meta
 from netctl.api.model import Key
 from netctl.base.errors import ConfigError
-from netctl.base.logs import get_logger
 from netctl.cache.changes import Change
 from netctl.runtime.controller.context import Context, Result
 from netctl.runtime.controller.daemons import Daemons
 from netctl.runtime.controller.declaration import Controller, Reconciler
-
-log = get_logger(__name__)
 
 
 class Objects:
@@ -52,13 +49,7 @@ class Objects:
                 return False
             if not all(selected):
                 return True
-        try:
-            return functions.when is None or functions.when(change)
-        except Exception as error:
-            if not deleted:
-                raise
-            log.error("a filter failed on a deletion", object=str(change.key), exc_info=error)
-            return True
+        return functions.when is None or functions.when(change)
 
     def awaits_finalizer(self, change: Change[Any]) -> bool:
         """Say whether a change starts a deletion that one of our finalizers is holding up."""

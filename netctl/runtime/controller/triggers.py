@@ -1,65 +1,110 @@
 """From changes in the caches to the keys that they wake."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
-from typing import Any, Protocol
+import contextlib
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Any, Protocol, TypeAlias
 
 from netctl.api.kinds import meta
 from netctl.api.model import Key
-from netctl.cache.changes import Change
+from netctl.base.clock import Clock
+from netctl.cache.changes import Change, Filter
 from netctl.cache.delivery import Handler
+from netctl.cache.entries import Undecodable
 from netctl.cache.lister import NotSynced
+from netctl.runtime.controller.attempts import Attempts
 from netctl.runtime.controller.declaration import Controller, Watch
+from netctl.runtime.controller.failures import Warnings
+from netctl.runtime.controller.objects import Objects
+
+#: Says whether this replica acts on a change for a key. None means always.
+Wanted: TypeAlias = Callable[[Key, Change[Any]], bool] | None
 
 
 class Receiver(Protocol):
-    """Where keys go."""
+    """The part of `Workers` that keys go to."""
 
-    def __call__(self, key: Key, kind: str, change: Change[Any]) -> None:
-        """Wake a key for a change to an object of this kind."""
+    attempts: Attempts
+
+    def enqueue(self, key: None) -> None: ...
+
+    def forget(self, key: Key) -> None: ...
 
 
 class Triggers:
-    """Makes the handlers of a controller's watches.
-
-    `wanted` says whether this replica acts on a change for a key; None means always. `wake_all`
-    stands in for a mapper that cannot read its cache.
-    """
+    """Subscribes a controller to the caches that it watches."""
 
     def __init__(
         self,
         controller: Controller[Any],
-        wake: Receiver,
-        wake_all: Callable[[], None],
-        wanted: Callable[[Key, Change[Any]], bool] | None,
+        objects: Objects,
+        warnings: Warnings,
+        clock: Clock,
+        receiver: Receiver,
     ) -> None:
-        self._controller, self._wake, self._wake_all = controller, wake, wake_all
-        self._wanted = wanted
+        self._controller, self._objects, self._warnings = controller, objects, warnings
+        self._clock, self._receiver, self._wake = clock, receiver, receiver.attempts.changed
+        self._waking_all = False
 
-    def own(self, passes: Callable[[Change[Any]], bool] | None) -> Handler[Any]:
+    @contextlib.asynccontextmanager
+    async def subscribed(
+        self, wanted: Wanted, holds: Callable[[Key], bool] | None
+    ) -> AsyncIterator[None]:
+        """Wake keys for the length of a block, which begins once what is cached has done so.
+
+        `holds` says whether it is for this replica to report an object that cannot be decoded.
+        """
+        controller, functions = self._controller, self._controller.functions
+
+        def undecodable(found: Undecodable) -> None:
+            if holds is None or holds(found.key):
+                self._warnings.undecodable(found)
+
+        handler = self._own(wanted, self._passes if functions.when or functions.only else None)
+        own = controller.informer
+        made = [(own, own.subscribe(handler, on_undecodable=undecodable))]
+        if unselected := controller.unselected:
+            left = self._own(wanted, self._objects.awaits_finalizer)
+            made.append((unselected, unselected.subscribe(left)))
+        for watch in controller.watches:
+            made.append((watch.informer, watch.informer.subscribe(self._mapped(wanted, watch))))
+        try:
+            for informer, subscription in made:
+                await informer.until_synced(subscription)
+            yield
+        finally:
+            for _, subscription in made:
+                subscription.remove()
+
+    def _own(self, wanted: Wanted, when: Filter[Any] | None) -> Handler[Any]:
         """Make the handler of the controller's own kind."""
-        wake, wanted, kind = self._wake, self._wanted, self._controller.informer.kind.name
+        changed, kind = self._wake, self._controller.informer.kind.name
 
-        def handle(change: Change[Any]) -> None:
-            key = change.key
-            if (wanted is None or wanted(key, change)) and (passes is None or passes(change)):
-                wake(key, kind, change)
+        def wake(change: Change[Any]) -> None:
+            changed(change.key, kind, change)
 
-        return handle
+        act = _filtered(when, wake)
+        if wanted is None:
+            return act
+        return lambda change: act(change) if wanted(change.key, change) else None
 
-    def mapped(self, watch: Watch) -> Handler[Any]:
+    def _passes(self, change: Change[Any]) -> bool:
+        passes = self._objects.passes(change)
+        if not passes and change.type == "deleted":
+            self._receiver.forget(change.key)  # no reconcile will come to do that
+        return passes
+
+    def _mapped(self, wanted: Wanted, watch: Watch) -> Handler[Any]:
         """Make the handler of another kind."""
         informer, mapper, when = watch
         kind = informer.kind.name
 
         def wake(targets: Any, change: Change[Any]) -> None:
             for key in self._keys(targets, change.key.namespace):
-                if self._wanted is None or self._wanted(key, change):
+                if wanted is None or wanted(key, change):
                     self._wake(key, kind, change)
 
         def map_and_wake(change: Change[Any]) -> None:
-            if when is not None and not when(change):
-                return
             if mapper is None:
                 wake(self._owners(change), change)
                 return
@@ -70,9 +115,11 @@ class Triggers:
                 # If the mapper raised on the old state, this change may be the one that fixes it.
                 wake(mapper(change.object), change)
 
+        act = _filtered(when, map_and_wake)
+
         def handle(change: Change[Any]) -> Awaitable[None] | None:
             try:
-                map_and_wake(change)
+                act(change)
             except NotSynced:
                 return once_synced(change)  # the mapper reads a cache that is still loading
             return None
@@ -80,11 +127,22 @@ class Triggers:
         async def once_synced(change: Change[Any]) -> None:
             await asyncio.gather(*(found.until_synced() for found in self._controller.informers))
             try:
-                map_and_wake(change)
+                act(change)
             except NotSynced:
-                self._wake_all()  # the cache has lost a namespace, which may be for good
+                self._wake_all_soon()  # the cache has lost a namespace, which may be for good
 
         return handle
+
+    def _wake_all_soon(self) -> None:
+        """Wake every key, at most once a second however often this is called."""
+
+        def wake() -> None:
+            self._waking_all = False
+            self._receiver.enqueue(None)
+
+        if not self._waking_all:
+            self._waking_all = True
+            self._clock.call_later(1, wake)
 
     def _owners(self, change: Change[Any]) -> list[str]:
         kind = self._controller.informer.kind
@@ -112,3 +170,23 @@ class Triggers:
             if key.name and (scope is None or not key.namespace or key.namespace in scope):
                 keys.append(key)
         return keys
+
+
+def _filtered(
+    when: Filter[Any] | None, wake: Callable[[Change[Any]], None]
+) -> Callable[[Change[Any]], None]:
+    """Put a filter before `wake`. If it raises on a deletion, that passes and the error goes on."""
+    if when is None:
+        return wake
+
+    def handle(change: Change[Any]) -> None:
+        try:
+            passes = when(change)
+        except Exception:
+            if change.type == "deleted" or change.terminating:
+                wake(change)
+            raise
+        if passes:
+            wake(change)
+
+    return handle

@@ -3,16 +3,15 @@
 import asyncio
 import contextlib
 import functools
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from concurrent.futures import Future
 from typing import Any
 
 from netctl.api.model import Key
 from netctl.base import logs, tracing
+from netctl.base.deadline import JobTimeout
 from netctl.base.errors import NetctlError
 from netctl.cache.changes import Change
-from netctl.cache.delivery import Subscription
-from netctl.cache.entries import Undecodable
 from netctl.cache.informer import Informer
 from netctl.client.client import Client
 from netctl.client.writes import write_guard
@@ -24,6 +23,7 @@ from netctl.runtime.controller.declaration import Controller, Limits
 from netctl.runtime.controller.failures import Warnings, sole_cause
 from netctl.runtime.controller.objects import Objects
 from netctl.runtime.controller.outcomes import CacheBehind, Outcomes, ReconcileTimeout
+from netctl.runtime.controller.parking import Parking
 from netctl.runtime.controller.services import Services
 from netctl.runtime.controller.triggers import Triggers
 from netctl.runtime.sharding.share import Share
@@ -69,11 +69,13 @@ class Workers:
         self.attempts = Attempts(self.name, self.queue, metrics, clock)
         self.daemons = Daemons(controller, client, self._warnings, services, share)
         self._objects = Objects(controller, self.daemons, field_managers)
-        #: By namespace, the keys that wait because a cache cannot be read there.
-        self.parked: dict[str, set[Key]] = {}
+        self._triggers = Triggers(controller, self._objects, self._warnings, clock, self)
+        self.parking = Parking(
+            controller.informers, self._help, lambda key: self.attempts.enqueue(key, 0, _HEALED)
+        )
         self._helpers: list[asyncio.Task[None]] = []
         self._group = asyncio.TaskGroup()
-        self._stopping = self._waking_all = False
+        self._stopping = False
         #: Whether the workers have been started.
         self.started = False
 
@@ -81,17 +83,17 @@ class Workers:
         """Work until stopped, once the caches hold every write finished by `current_at`."""
         await until_current(self.controller.informers, current_at)
         # Subscribing only now keeps a standby's queue empty, however long it waits.
-        with self._subscribed(self._holds if self.share else None) as subscriptions:
-            for informer, subscription in subscriptions:
-                await informer.until_synced(subscription)
+        share = self.share
+        wanted, holds = (self._holds, share.holds) if share else (None, None)
+        async with self._triggers.subscribed(wanted, holds):
             log.info("controller started", controller=self.name, workers=self._limits.workers)
             self.started = True
             async with self._group:
-                self.daemons.spawn = self._group.create_task
+                self.daemons.spawn = self._spawn
                 for _ in range(self._limits.workers):
-                    self._group.create_task(self._work())
-                if self.share:
-                    self._help(functools.partial(self.share.run, self))
+                    self._spawn(self._work())
+                if share:
+                    self._help(share.run(self))
 
     def stop(self) -> None:
         """Cancel the daemons and start no further reconcile. Call it before cancelling `run`."""
@@ -116,41 +118,19 @@ class Workers:
 
     async def replay(self, test: Callable[[Key], bool]) -> None:
         """Queue what a fresh start would, of the keys that pass a test."""
-        with self._subscribed(lambda key, change: change.initial and test(key), test) as found:
-            for informer, subscription in found:
-                await informer.until_synced(subscription)
+        async with self._triggers.subscribed(lambda key, new: new.initial and test(key), test):
+            pass
 
     def release(self, test: Callable[[Key], bool]) -> None:
         """Give up the keys that pass a test. Their running reconciles go on to their end."""
         self.daemons.cancel(test)
         for key in list(filter(test, [*self.outcomes.failures, *self.attempts.slowed])):
-            self._forget(key)
+            self.forget(key)
 
-    @contextlib.contextmanager
-    def _subscribed(
-        self,
-        wanted: Callable[[Key, Change[Any]], bool] | None,
-        holds: Callable[[Key], bool] | None = None,
-    ) -> Iterator[list[tuple[Informer[Any], Subscription[Any]]]]:
-        controller, objects = self.controller, self._objects
-        triggers = Triggers(controller, self.attempts.changed, self._wake_all_soon, wanted)
-        holds = holds or (self.share.holds if self.share else None)
-
-        def undecodable(found: Undecodable) -> None:
-            if holds is None or holds(found.key):
-                self._warnings.undecodable(found)
-
-        filtered = controller.functions.when or controller.functions.only
-        own, handler = controller.informer, triggers.own(self._passes if filtered else None)
-        made = [(own, own.subscribe(handler, on_undecodable=undecodable))]
-        if unselected := controller.unselected:
-            made.append((unselected, unselected.subscribe(triggers.own(objects.awaits_finalizer))))
-        made += [(w.informer, w.informer.subscribe(triggers.mapped(w))) for w in controller.watches]
-        try:
-            yield made
-        finally:
-            for _, subscription in made:
-                subscription.remove()
+    def forget(self, key: Key) -> None:
+        """Drop a key's failures, and what is known of its last reconcile."""
+        self.outcomes.forget(key)
+        self.attempts.forget(key)
 
     def _holds(self, key: Key, change: Change[Any]) -> bool:
         assert self.share
@@ -160,40 +140,37 @@ class Workers:
             self.share.missed(key)
         return False
 
-    def _passes(self, change: Change[Any]) -> bool:
-        passes = self._objects.passes(change)
-        if not passes and change.type == "deleted":
-            self._forget(change.key)  # no reconcile will come to do that
-        return passes
+    def _spawn(self, work: Coroutine[Any, Any, None], **options: Any) -> asyncio.Task[None]:
+        """Start a task that `run` waits for. If it fails, so does `run`."""
 
-    def _forget(self, key: Key) -> None:
-        self.outcomes.forget(key)
-        self.attempts.forget(key)
+        def ended(task: asyncio.Task[None]) -> None:
+            # The group cancels the workers now, which they must not take for a failed reconcile.
+            if not task.cancelled() and task.exception():
+                self.stop()
 
-    def _wake_all_soon(self) -> None:
-        """Wake every key, at most once a second however often this is called."""
+        task = self._group.create_task(work, **options)
+        task.add_done_callback(ended)
+        return task
 
-        def wake() -> None:
-            self._waking_all = False
-            self.enqueue(None)
-
-        if not self._waking_all:
-            self._waking_all = True
-            self._services.clock.call_later(1, wake)
-
-    def _help(self, work: Callable[[], Any]) -> None:
+    def _help(self, work: Coroutine[Any, Any, None]) -> None:
         """Run something beside the workers until they are stopped."""
-        if not self._stopping:
+        if self._stopping:
+            work.close()
+        else:
             self._helpers = [task for task in self._helpers if not task.done()]
-            self._helpers.append(self._group.create_task(work()))
+            self._helpers.append(self._spawn(work))
 
     async def _work(self) -> None:
         queue, share, task = self.queue, self.share, asyncio.current_task()
         assert task
-        bindings = logs.Bindings()
+        bindings, timeout, park = (
+            logs.Bindings(),
+            JobTimeout(self._limits.timeout),
+            self.parking.park,
+        )
         try:
             async for key in queue:
-                if self._stopping or self._park(key) or (share and not self._begin(share, key)):
+                if self._stopping or park(key) or (share and not self._begin(share, key)):
                     self.attempts.forget(key)
                     queue.done(key)
                     if self._stopping:
@@ -201,12 +178,13 @@ class Workers:
                     continue
                 attempt = self.attempts.begin(key, task)
                 try:
-                    await self._process(attempt)
+                    await self._process(attempt, timeout)
                 finally:
                     bindings.restore()
                     self._finish(attempt)
         finally:
-            self.stop()  # if this worker has failed, the others are about to be cancelled
+            timeout.close()
+            self.stop()  # if this worker was cancelled, so are the others
 
     def _begin(self, share: Share, key: Key) -> bool:
         """Pin a key to this replica, and say whether it is still here to be pinned."""
@@ -217,25 +195,7 @@ class Workers:
                 share.forward(key)  # its new holder may have started after it was deleted
         return False
 
-    def _park(self, key: Key) -> bool:
-        """Set a key aside if a cache cannot be read in its namespace, and say whether it was."""
-        for informer in self.controller.informers:
-            if not informer.all_readable and not _usable(informer, key.namespace):
-                break
-        else:
-            return False
-        if key.namespace not in self.parked:
-            self.parked[key.namespace] = set()
-            self._help(functools.partial(self._unpark, informer, key.namespace))
-        self.parked[key.namespace].add(key)
-        return True
-
-    async def _unpark(self, informer: Informer[Any], namespace: str) -> None:
-        await (informer.until_readable(namespace) if namespace else informer.until_synced())
-        for key in self.parked.pop(namespace):
-            self.attempts.enqueue(key, 0, _HEALED)
-
-    async def _process(self, attempt: Attempt) -> None:
+    async def _process(self, attempt: Attempt, timeout: JobTimeout) -> None:
         key, controller, outcomes = attempt.key, self.controller, self.outcomes
         client = self._client.view(on_write=attempt.writes.record)
         context = Context(controller, key, client, self._services.recorder)
@@ -246,7 +206,7 @@ class Workers:
             write_guard.set(functools.partial(self.share.check, key))
         waits = [(found, wait) for found in controller.informers if (wait := found.own_writes())]
         if waits:
-            if not await self._caught_up(attempt, waits) or self._park(key):
+            if not await self._caught_up(attempt, waits) or self.parking.park(key):
                 return
             attempt.held.clear()  # the reconcile is about to read what these changes did
         if guard := write_guard.get():
@@ -255,9 +215,8 @@ class Workers:
             return
         outcomes.active.value += 1
         attempt.began = self._now()
-        deadline = asyncio.timeout(self._limits.timeout)
         try:
-            async with deadline:
+            with timeout:
                 reconcile = self._traced if tracing.enabled() else self._objects.reconcile
                 result = checked_result(await reconcile(key, context))
         except (KeyboardInterrupt, GeneratorExit):
@@ -267,7 +226,7 @@ class Workers:
                 raise asyncio.CancelledError from error
             self._services.on_error(sole_cause(error))
             late = ReconcileTimeout(f"cancelled after {self._limits.timeout:g} s")
-            outcomes.failed(attempt, late if deadline.expired() else error)
+            outcomes.failed(attempt, late if timeout.expired else error)
         else:
             outcomes.succeeded(attempt, result)
         finally:
@@ -306,7 +265,7 @@ class Workers:
         log.warning("a thread of this reconcile is still running, so its next one waits")
         attempt.task = None
         if not self._cancelled():  # otherwise the run is ending, and the key stays held
-            self._group.create_task(self._release_after(attempt, calls))
+            self._spawn(self._release_after(attempt, calls))
 
     async def _release_after(self, attempt: Attempt, calls: list[Future[None]]) -> None:
         await self._services.stragglers.wait(calls)
@@ -318,7 +277,7 @@ class Workers:
         if self.share:
             self.share.end(attempt.key)
             if not self.share.holds(attempt.key):
-                self._forget(attempt.key)
+                self.forget(attempt.key)
 
     def _cancelled(self) -> bool:
         """Say whether this worker is meant to end, which `cancelling()` alone cannot tell.
@@ -330,8 +289,3 @@ class Workers:
         while task.cancelling() and not self._stopping:
             task.uncancel()
         return bool(task.cancelling())
-
-
-def _usable(informer: Informer[Any], namespace: str) -> bool:
-    """Say whether a cache can serve a key. One lost namespace stops no cluster-scoped key."""
-    return informer.readable(namespace) if namespace else informer.synced

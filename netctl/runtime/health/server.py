@@ -43,10 +43,14 @@ async def serving(host: str | None, port: int, handler: Handler) -> AsyncIterato
     async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         # The end of the event loop cancels open connections, which is no error either.
         ignored = OSError, EOFError, asyncio.LimitOverrunError, asyncio.CancelledError
-        with contextlib.closing(writer), contextlib.suppress(*ignored):
-            head = await asyncio.wait_for(reader.readuntil(b"\r\n\r\n"), _TIMEOUT)
-            writer.write(await _respond(head, handler))
-            await asyncio.wait_for(writer.drain(), _TIMEOUT)
+        writer.transport.set_write_buffer_limits(0)  # so that `drain` waits for the last byte
+        try:
+            with contextlib.suppress(*ignored):
+                head = await asyncio.wait_for(reader.readuntil(b"\r\n\r\n"), _TIMEOUT)
+                writer.write(await _respond(head, handler))
+                await asyncio.wait_for(writer.drain(), _TIMEOUT)
+        finally:
+            writer.transport.abort()  # `close` would wait for ever on a client that does not read
 
     with contextlib.closing(await asyncio.start_server(answer, host, port)) as server:
         yield server.sockets[0].getsockname()[1]

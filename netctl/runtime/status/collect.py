@@ -66,7 +66,7 @@ def _controller(
         found[key] = _failed(key, failure, now)
     for key, error in _unreadable(workers):
         found[key] = _row(key, "unreadable", error=error)
-    for keys in workers.parked.values():
+    for keys in workers.parking.keys.values():
         found |= {key: _row(key, "parked") for key in keys}
     for key, attempt in workers.attempts.running.items():
         row = found.setdefault(key, _row(key, "running"))

@@ -174,3 +174,36 @@ async def test_a_stop_before_the_run_has_begun_counts_once(rig, order):
     await rig.ended()
     rig.manager.stop()  # nothing is running, or about to
     await rig.start()
+
+
+async def test_an_exception_that_cannot_be_printed_is_a_failure_like_another(rig):
+    class Faulty(Exception):
+        def __str__(self):
+            return self.never_set
+
+    async def reconcile(gadget, ctx):
+        raise Faulty
+
+    rig.controller(reconcile)
+    await rig.add()
+    await rig.start()
+    await until(lambda: rig.results("error") >= 2 or rig.task.done())
+    assert not rig.task.done()
+
+
+async def test_a_fault_beside_a_busy_worker_fails_the_run(rig):
+    class Faulty:
+        def delay(self, key, failures):
+            raise LookupError("no delay")
+
+    async def reconcile(gadget, ctx):
+        await asyncio.Future()
+
+    @rig.controller(reconcile, limiter=Faulty()).daemon
+    async def daemon(gadget, ctx):
+        raise ValueError
+
+    await rig.add()
+    rig.launch()
+    with pytest.raises(LookupError, match="no delay"):
+        await rig.ended()

@@ -152,3 +152,25 @@ async def test_a_filter_that_raises_hides_no_deletion_from_a_key_reconciler(rig,
     await client.delete(gadget)
     await rig.settled()
     assert names == ["a"]
+
+
+async def test_a_filter_that_raises_hides_no_start_of_a_deletion(rig, client, caplog):
+    names = rig.recording(when=lambda change: 1 / 0)
+    gadget = await rig.add(finalizers=[FINALIZER])
+    await rig.start()
+    await client.delete(gadget)
+    await rig.settled()
+    assert names == ["a"]
+    assert len(gadgets.records(caplog, "a handler failed")) == 2
+
+
+async def test_a_filter_that_raises_hides_no_deletion_of_a_watched_object(rig, client):
+    names = rig.recording()
+    rig.manager.program.controllers[0].watch(ConfigMap, lambda found: "b", when=lambda _: 1 / 0)
+    watched = await rig.add(kind=ConfigMap)
+    await rig.start()
+    await rig.settled()
+    assert names == []
+    await client.delete(watched)
+    await rig.settled()
+    assert names == ["b"]
