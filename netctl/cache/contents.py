@@ -61,9 +61,9 @@ class Contents:
         self._versions_trusted = False
         self.applied.clear()
 
-    def apply(self, raw: msgspec.Raw, deleted: bool) -> tuple[Key, Entry | None, Entry]:
+    def apply(self, json: bytes, deleted: bool) -> tuple[Key, Entry | None, Entry]:
         """Take in one watch event and tell the handlers. Return the key, old entry and new one."""
-        key, new, obj = self._codec.encode(raw)
+        key, new, obj = self._codec.encode(json)
         old = self.store.entries.get(key)
         if deleted:
             self.store.remove(key)
@@ -90,7 +90,7 @@ class Contents:
             if known and self._versions_trusted and (key := self._unchanged(raw)):
                 self._next.put(key, known[key], self._codec.decode)
             else:
-                key, new, obj = self._codec.encode(raw)
+                key, new, obj = self._codec.encode(bytes(raw))
                 old = known.get(key)
                 if new.error:
                     self._set_aside(key, old, new)

@@ -25,7 +25,7 @@ class Entry(msgspec.Struct, gc=False):
     data: bytes
     error: str = ""
     controller: OwnerReference | None = None
-    #: The server's whole JSON, kept only for an object that this program has applied fields to.
+    #: The server's whole JSON. If `data` is less, it is kept only where this program has applied.
     json: bytes = b""
 
 
@@ -52,7 +52,7 @@ class _Named(Model):
 _decode_named = msgspec.json.Decoder(_Named).decode
 
 
-def identify(raw: msgspec.Raw) -> _Names:
+def identify(raw: bytes | msgspec.Raw) -> _Names:
     """Read only the name and version of an object, however deep or malformed the rest is."""
     try:
         return _decode_named(raw).metadata
@@ -72,7 +72,7 @@ class EntryCodec(Generic[T]):
         """Build a private copy of an entry's object."""
         return self.kind.unpack(entry.data, entry.version)
 
-    def encode(self, raw: msgspec.Raw) -> tuple[Key, Entry, T | None]:
+    def encode(self, json: bytes) -> tuple[Key, Entry, T | None]:
         """Return the key, the entry and, if it had to be built, the object.
 
         An object that does not fit the model gives an entry with an `error`.
@@ -80,14 +80,16 @@ class EntryCodec(Generic[T]):
         kind = self.kind
         try:
             if self.transform:
-                meta, data = trim(kind, raw, self.transform)
+                meta, data = trim(kind, json, self.transform)
                 return meta.key, _entry(meta, data), None
-            meta, obj = kind.read(raw)
-            entry, json = _entry(meta, kind.pack(obj, raw)), bytes(raw)
+            meta, obj = kind.read(json)
+            entry = _entry(meta, kind.pack(obj, json))
         except Exception as error:
-            return *_undecodable(raw, error), None
-        if self.keeps_json(json):
-            entry.json = entry.data if entry.data == json else json
+            if isinstance(error, RecursionError) and (cut := shallow(json)) != json:
+                return self.encode(cut)  # the model may not declare the part that is too deep
+            return *_undecodable(json, error), None
+        if entry.data is json or self.keeps_json(json):
+            entry.json = json
         return Key(meta.namespace, meta.name), entry, obj
 
 
@@ -102,7 +104,7 @@ def _entry(meta: ObjectMeta, data: bytes) -> Entry:
     return entry
 
 
-def _undecodable(raw: msgspec.Raw, error: Exception) -> tuple[Key, Entry]:
+def _undecodable(raw: bytes, error: Exception) -> tuple[Key, Entry]:
     try:
         meta = read_meta(raw)
     except (DecodeError, RecursionError):

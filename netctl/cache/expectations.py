@@ -1,6 +1,7 @@
 """Read your writes: the writes of this process that a cache has yet to show."""
 
 import asyncio
+import contextlib
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -53,7 +54,9 @@ class Expectations:
         """Expect what a write will do to the cache. Given its selectors, that may be nothing."""
         meta, source, reflector = write.metadata, self._source, self._reflector
         expected = _Expected(meta.key, source.moments.next())
-        if write.outcome == "deleted":
+        if reflector.polls:
+            expected.in_doubt = True
+        elif write.outcome == "deleted":
             expected.gone(meta.uid, lambda entry: entry.terminating)
         elif write.outcome == "unknown" or source.fields:
             expected.in_doubt = True
@@ -129,10 +132,11 @@ class Expectations:
 
     async def _ask(self, expected: _Expected) -> None:
         """Learn from the server what the cache should show or, failing that, wait for a list."""
-        try:
-            found = await self._reflector.look_up(expected.key) if expected.key.name else None
-        except (NetctlError, ValueError):
-            found = None  # the list retries until the server answers, and reports why it does not
+        found = None
+        if expected.key.name and not self._reflector.polls:
+            # If this fails, the list retries until the server answers, and reports the cause.
+            with contextlib.suppress(NetctlError, ValueError):
+                found = await self._reflector.look_up(expected.key, retry=True)
         expected.in_doubt = False
         if found is None:
             expected.version, expected.shown_by = "", lambda _: False

@@ -62,8 +62,13 @@ class Partitions:
     @property
     def filled(self) -> bool:
         """Whether each is filled or lost, and not all are lost."""
-        unfilled = [p for p in tuple(self._unfilled_or_forbidden) if not p.contents.filled]
-        return not unfilled or (len(unfilled) < len(self._all) and all(map(self.is_lost, unfilled)))
+        lost = 0
+        for partition in tuple(self._unfilled_or_forbidden):
+            if not partition.contents.filled:
+                if not self.is_lost(partition):
+                    return False
+                lost += 1
+        return not lost or lost < len(self._all)
 
     @property
     def lost(self) -> dict[str, str]:

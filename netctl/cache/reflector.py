@@ -103,6 +103,8 @@ class Reflector:
         self.rewound_at = -math.inf
         #: Whether the server refuses this namespace for lack of permission.
         self.forbidden = False
+        #: Whether the kind cannot be watched, so that only a list shows a change.
+        self.polls = False
         self.contact_at = self._now()
         self._wanted_at = self._list_began = self._list_ended = -math.inf
         self._watching_since = math.inf
@@ -127,7 +129,7 @@ class Reflector:
         if at > self._list_began and self._interruption and not self._interruption.expired():
             self._interruption.reschedule(0)
 
-    async def look_up(self, key: Key) -> lists.Found:
+    async def look_up(self, key: Key, *, retry: bool) -> lists.Found:
         """Ask the server for the version of one object, as the informer's selectors show it.
 
         If the answer is older than what the cache has seen, the cache is listed again.
@@ -136,7 +138,7 @@ class Reflector:
         fields = filter(None, [source.fields, field_selector({"metadata.name": key.name})])
         params = lists.selection(source.labels, ",".join(fields))
         path = self._resource.path(key.namespace)
-        found = await lists.look_up(self._client.transport, path, params)
+        found = await lists.look_up(self._client.transport, path, key.name, params, retry=retry)
         if _older(found.list_version, seen):
             self._rewind(f"the server is at version {found.list_version}, after {seen}")
         return found
@@ -197,7 +199,7 @@ class Reflector:
         return State.WATCH if version else State.POLL
 
     async def _poll(self) -> State:
-        self.version = ""  # so that each list is a current one
+        self.version, self.polls = "", True  # with no version, each list is a current one
         self.failures.clear()
         self._set_forbidden(False)
         await self._interruptibly(self._source.clock.sleep(self.failures.next_delay()))
@@ -235,6 +237,7 @@ class Reflector:
             idle_timeout=settings.watch_silence,
         ) as batches:
             self._watching_since = self.contact_at = self._now()
+            self.polls = False
             self._set_forbidden(False)
             async for batch in batches:
                 await self._take(batch)
@@ -245,17 +248,17 @@ class Reflector:
         pacer, self.contact_at = Pacer(), self._now()
         try:
             for line in batch:
-                event = lists.decode_event(line)
-                if event.type == "BOOKMARK":
-                    self.version = read_meta(event.object).resource_version
-                elif event.type == "ERROR":
-                    raise error_from_status(0, bytes(event.object))
+                event, json = lists.split_event(line)
+                if event == "BOOKMARK":
+                    self.version = read_meta(json).resource_version
+                elif event == "ERROR":
+                    raise error_from_status(0, json)
                 else:
-                    deleted = event.type == "DELETED"
-                    key, old, new = self._contents.apply(event.object, deleted)
+                    deleted = event == "DELETED"
+                    key, old, new = self._contents.apply(json, deleted)
                     self.version = new.version
                     self._last_change = _LastChange(key, new.version, deleted)
-                    if event.type != "ADDED" and (old is None or old.uid != new.uid):
+                    if event != "ADDED" and (old is None or old.uid != new.uid):
                         raise _Rewound(f"the watch tells of {key}, whose creation it never showed")
                 if pacer.due():
                     await pacer.pause()
@@ -271,7 +274,13 @@ class Reflector:
         """
         last = self._last_change = self._last_change or self._newest_object()
         # With nothing to compare, any name gives the server's version at the cost of one key.
-        found = await self.look_up(last.key if last else Key(self._namespace or "default", "none"))
+        key = last.key if last else Key(self._namespace or "default", "none")
+        try:
+            found = await self.look_up(key, retry=False)
+        except ApiError as error:
+            if error.code != 400:
+                raise
+            return State.WATCH  # an aggregated API that cannot select by name
         self.contact_at = self._now()
         if last and _older(found.version, last.version):
             self._rewind(f"{last.key} is at version {found.version}, after {last.version}")

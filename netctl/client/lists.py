@@ -1,6 +1,7 @@
 """Paged lists and watch streams, with each object left as undecoded JSON."""
 
 import asyncio
+import re
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
@@ -65,6 +66,15 @@ def _decoder(model: type[T]) -> Callable[[bytes], T]:
 
 decode_event = _decoder(RawEvent)
 _decode_page = _decoder(Page)
+_EVENT_HEAD = re.compile(rb'\{"type":"([A-Z]+)","object":(?=\{)')
+
+
+def split_event(line: bytes) -> tuple[str, bytes]:
+    """Return a watch event's type and object. This checks neither the object nor its depth."""
+    if (head := _EVENT_HEAD.match(line)) and line.endswith(b"}}"):
+        return head[1].decode(), line[head.end() : -1]
+    event = decode_event(line)
+    return event.type, bytes(event.object)
 
 
 def _read_page(body: bytes) -> Page:
@@ -159,11 +169,14 @@ async def snapshot(
     return found, await read_pages(transport, path, kind, params, take)
 
 
-async def look_up(transport: Transport, path: str, params: Mapping[str, str]) -> Found:
+async def look_up(
+    transport: Transport, path: str, name: str, params: Mapping[str, str], *, retry: bool
+) -> Found:
     """List the one object that `params` select, as metadata."""
     body = await transport.request(
-        "GET", path, params=params, accept=_METADATA_OF_MANY, retry=False
+        "GET", path, params=params, accept=_METADATA_OF_MANY, retry=retry
     )
     page = _read_page(body)
-    version = read_meta(page.items[0]).resource_version if page.items else ""
+    listed = map(read_meta, page.items or ())  # an aggregated API may ignore the selector
+    version = next((meta.resource_version for meta in listed if meta.name == name), "")
     return Found(version, page.metadata.resource_version)

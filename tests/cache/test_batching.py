@@ -1,7 +1,12 @@
+import asyncio
+
 import pytest
 
 from netctl.cache.batching import ReadBatching
+from netctl.client.http.stream import Stream
 from netctl.testing import FakeClock
+from tests.support.kinds import config_map
+from tests.support.transports import until
 
 EVENT = [b"x" * 5000]
 
@@ -34,3 +39,33 @@ def test_a_busy_watch_gathers_until_this_process_writes():
     assert pauses(batching, clock, 500, 0.001)[-100:] == pytest.approx([0.02] * 100)
     batching.hurry()
     assert not any(pauses(batching, clock, 50, 0.001))
+
+
+async def test_a_real_watch_pauses_and_loses_nothing(follow, client, namespace, monkeypatch):
+    gather, paused, resumed = Stream.gather, [], asyncio.Event()
+
+    async def gather_until_resumed(stream, seconds):
+        paused.append(seconds)
+        await gather(stream, 0)
+        await resumed.wait()
+
+    monkeypatch.setattr(Stream, "gather", gather_until_resumed)
+    monkeypatch.setattr("netctl.cache.batching._BURST", 2)
+    followed = await follow(settings={"gather": 600})
+    for name in "abc":
+        assert not paused
+        await client.create(config_map(namespace, name))
+        await followed.hears(f"added {name}")
+    await until(lambda: paused)
+    for name in "def":
+        await client.create(config_map(namespace, name))
+    assert not followed.changes
+    resumed.set()
+    await followed.hears("added d", "added e", "added f")
+
+    paused.clear()
+    await followed.client.create(config_map(namespace, "own"))
+    await followed.informer.catch_up()
+    await client.create(config_map(namespace, "next"))
+    await followed.hears("added own", "added next")
+    assert len(paused) <= 1  # the event of the write can come before its answer

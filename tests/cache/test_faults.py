@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from netctl import Client, Informer, InformerSettings, NotSynced, Ref, kind, load_config
+from netctl import ApiError, Client, Informer, InformerSettings, NotSynced, Ref, kind, load_config
 from netctl.testing import ControlPlane, FakeClock
 from tests.support.informers import QUICK, is_list
 from tests.support.kinds import ConfigMap, config_map, crd, gizmo, new_group
@@ -118,6 +118,45 @@ async def test_a_kind_that_cannot_be_watched_is_polled(follow, relay, client, na
     await client.delete(made)
     await followed.hears("deleted a")
     assert followed.metric("watch_errors_total") == 0
+
+
+async def test_a_write_to_a_polled_kind_does_not_wait_for_the_next_poll(follow, relay, namespace):
+    relay.fail(405, watch=True)
+    followed = await follow(sync=False, clock=(clock := FakeClock()))
+    await until(lambda: followed.watches and any(0.8 <= wait <= 1.6 for wait in clock.waits))
+    await followed.client.create(config_map(namespace, "a"))
+    await asyncio.wait_for(followed.informer.catch_up(), 30)
+    assert followed.names == ["a"]
+
+
+def by_name(request):
+    return "fieldSelector" in request.query
+
+
+@pytest.mark.parametrize("selector", ["refused", "ignored"])
+async def test_an_api_that_cannot_select_by_name_is_still_followed(
+    follow, relay, client, namespace, selector
+):
+    made = [await client.create(config_map(namespace, name)) for name in "ab"]
+    versions = [{"name": o.name, "resourceVersion": o.metadata.resource_version} for o in made]
+    everything = {"kind": "ConfigMapList", "items": [{"metadata": found} for found in versions]}
+    followed = await follow()
+    fault = relay.fail(400 if selector == "refused" else 200, when=by_name, body=everything)
+    relay.drop()
+    await followed.watching(2)
+    await client.create(config_map(namespace, "c"))
+    await followed.hears("added a", "added b", "added c")
+    assert (fault.hits, len(followed.lists)) == (1, 1)
+
+
+async def test_a_429_while_a_write_is_looked_up_causes_no_list(follow, relay, namespace):
+    followed = await follow()
+    relay.fail(500, method="POST", times=1)
+    fault = relay.fail(429, when=by_name, times=1, headers={"Retry-After": "0"})
+    with pytest.raises(ApiError):
+        await followed.client.create(config_map(namespace, "a"))
+    await followed.informer.catch_up()
+    assert (fault.hits, len(followed.lists)) == (1, 1)
 
 
 async def test_objects_that_do_not_fit_are_reported_once_each(follow, client, namespace):
