@@ -1,7 +1,7 @@
 """An object's children as a set: apply those that it should have, and delete the others."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Generator, Iterable, Sequence
 from typing import Any, TypeVar
 
 from netctl.api.kinds import Kind, KindLike, as_kind, kind_of, meta
@@ -10,7 +10,6 @@ from netctl.base.errors import ConfigError
 from netctl.cache.entries import Entry
 from netctl.cache.informer import Informer
 from netctl.client.client import Client
-from netctl.client.core import Ref
 
 T = TypeVar("T")
 
@@ -50,17 +49,16 @@ async def apply_children(
         for key, entry in informer.controlled_by(parent.uid, parent.namespace).items()
         if not entry.terminating and (_group_kind(informer.kind), key) not in wanted
     }
-    await _for_each(list(unwanted.values()), lambda found: _delete(client, *found))
+    await _for_each(list(unwanted.values()), lambda found: _delete(client, parent.uid, *found))
     return stored
 
 
-async def _delete(client: Client, kind: Kind[Any], key: Key, entry: Entry) -> None:
-    if await client.belongs_to_another_controller(Ref(kind, key.name, key.namespace), entry.json):
-        return
-    # The cache may be behind, and the object no longer the owner's. Then this raises Conflict.
+async def _delete(client: Client, owner_uid: str, kind: Kind[Any], key: Key, entry: Entry) -> None:
     metadata = {**key._asdict(), "uid": entry.uid, "resourceVersion": entry.version}
     child = {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata}
-    await client.delete(child, if_unchanged=True)
+    if not await client.leave_to_siblings(child, owner_uid, entry.json):
+        # The cache may be behind, and the object no longer the owner's. Then this raises Conflict.
+        await client.delete(child, if_unchanged=True)
 
 
 def _group_kind(kind: Kind[Any]) -> tuple[str, str]:
@@ -71,6 +69,8 @@ def _identify(
     child: object, namespace: str, owned: Sequence[Informer[Any]]
 ) -> tuple[tuple[str, str], Key]:
     """Return a child's kind and key, or refuse one that could never be found again to delete."""
+    if isinstance(child, list | tuple | Generator):
+        raise ConfigError("pass each child as an argument: apply_children(owner, *children)")
     kind = kind_of(child)
     metadata, group_kind = kind.meta(child), _group_kind(kind)
     caches = [informer for informer in owned if _group_kind(informer.kind) == group_kind]
@@ -79,12 +79,20 @@ def _identify(
             f"a child is a {kind.name}: add that kind to the controller's owns=[...], and to "
             "kinds=[...] if you pass it"
         )
+    if not metadata.name:
+        raise ConfigError(f"a {kind.name} has no name: each child in a set needs a fixed one")
+    namespace = "" if caches[0].namespaced is False else metadata.namespace or namespace
+    caches = [found for found in caches if not namespace or found.covers(namespace)]
+    if not caches:
+        raise ConfigError(
+            f"{kind.name} {metadata.name} is in the namespace {namespace!r}, where the controller "
+            "does not watch that kind"
+        )
     if not any(informer.labels.matches(metadata.labels) for informer in caches):
         raise ConfigError(
             f"give {kind.name} {metadata.name} the labels {caches[0].labels}, by which the "
             "controller watches that kind"
         )
-    namespace = "" if caches[0].namespaced is False else metadata.namespace or namespace
     return group_kind, Key(namespace, metadata.name)
 
 

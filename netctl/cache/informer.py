@@ -272,15 +272,26 @@ class Informer(Generic[T]):
             whole=whole and not self.kind.metadata_only,
             whole_metadata=whole,
             applied=contents.applied,
+            keeps=self._codec.keeps_json,
         )
 
+    def covers(self, namespace: str) -> bool:
+        """Say whether a namespace is in the cache's scope."""
+        return self.namespaces is None or namespace in self.namespaces
+
     def controlled_by(self, uid: str, namespace: str) -> dict[Key, Entry]:
-        """Return the entries that an owner controls, in its namespace or (empty) in all."""
-        outside = self.namespaces is not None and namespace not in self.namespaces
-        if namespace and (outside or self.namespaced is False):
-            return {}
-        stores = self._stores(namespace)
-        return {key: store.entries[key] for store in stores for key in store.controlled_by(uid)}
+        """Return the entries that an owner is known to control, in its namespace or (empty) in all.
+
+        A lost namespace gives what it last held, so that it holds up no owner with nothing there.
+        """
+        partitions = [self._partitions.of(namespace)] if namespace else self._partitions
+        stores = [found.contents.store for found in partitions if found]
+        return {
+            key: store.entries[key]
+            for store in stores
+            for key in store.controlled_by(uid)
+            if namespace in ("", key.namespace)
+        }
 
     async def run(self, client: Client) -> None:
         """Follow the server until cancelled. Failures are logged and retried, never raised."""
@@ -389,8 +400,7 @@ class Informer(Generic[T]):
 
     def _stores(self, namespace: str) -> list[Store]:
         """Return the stores that hold a namespace (empty: all), or say why they cannot be read."""
-        scoped = namespace and self.namespaced and self.namespaces is not None
-        if scoped and namespace not in (self.namespaces or ()):
+        if namespace and self.namespaced and not self.covers(namespace):
             raise ConfigError(
                 f"the cache of {self.kind.name} does not cover the namespace {namespace!r}: "
                 "add it to the cache's namespaces, or read through the client"

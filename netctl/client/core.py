@@ -55,7 +55,7 @@ class ClientCore:
         self._config, self._settings = config, settings or TransportSettings()
         self._manager, self._metrics, self._clock = field_manager, metrics, clock
         self._listeners: list[Callable[[Write], None]] = []
-        self._on_write: Callable[[Write], None] | None = None
+        self._on_write: tuple[Callable[[Write], None], ...] = ()
         self._field_validation = field_validation
         self._dry_run = False
 
@@ -98,7 +98,8 @@ class ClientCore:
         view.__dict__ = self.__dict__.copy()
         view._manager = field_manager or self._manager
         view._field_validation = field_validation or self._field_validation
-        view._on_write = on_write or self._on_write
+        if on_write:
+            view._on_write = (*self._on_write, on_write)
         return view
 
     def dry_run(self) -> Self:
@@ -259,7 +260,5 @@ class ClientCore:
         if self._dry_run:
             return
         write = Write(target.resource.name, outcome, meta, body)
-        for listener in self._listeners:
+        for listener in (*self._listeners, *self._on_write):
             listener(write)
-        if self._on_write:
-            self._on_write(write)

@@ -4,6 +4,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import msgspec
 
+from netctl.api.codec import Json
 from netctl.api.kinds import Kind
 from netctl.api.model import ObjectMeta, OwnerReference
 from netctl.base.errors import ConfigError
@@ -36,8 +37,8 @@ def version_read(target: Target[Any]) -> str:
     return target.meta.resource_version
 
 
-def owned(child: Target[Any], owner: Target[Any]) -> ObjectMeta:
-    """Return the child's metadata with `owner` as its controller."""
+def owned(child: Target[T], owner: Target[Any]) -> tuple[Target[T], Json]:
+    """Return the child, by default in its owner's namespace, and its reference to the owner."""
     namespace = (child.meta.namespace or owner.meta.namespace) if child.resource.namespaced else ""
     if not owner.meta.uid:
         raise ConfigError(f"the owner, {owner.meta.key}, has no uid: pass the stored object")
@@ -46,37 +47,33 @@ def owned(child: Target[Any], owner: Target[Any]) -> ObjectMeta:
             f"{owner.kind.name} {owner.meta.key} can own objects in its own namespace only: "
             f"clean up this {child.kind.name} with a finalizer instead"
         )
-    reference = OwnerReference(
-        api_version=owner.resource.api_version,
-        kind=owner.kind.name,
-        name=owner.meta.name,
-        uid=owner.meta.uid,
-        controller=True,
-        block_owner_deletion=True,
-    )
-    others = [other for other in child.meta.owner_references if other.uid != reference.uid]
-    return msgspec.structs.replace(
-        child.meta, namespace=namespace, owner_references=[*others, reference]
-    )
+    if namespace != child.meta.namespace:
+        meta = msgspec.structs.replace(child.meta, namespace=namespace)
+        child = Target(child.kind, child.resource, meta)
+    return child, {
+        "apiVersion": owner.resource.api_version,
+        "kind": owner.kind.name,
+        "name": owner.meta.name,
+        "uid": owner.meta.uid,
+        "controller": True,
+        "blockOwnerDeletion": True,
+    }
 
 
-def is_owner(child: Target[Any], reference: OwnerReference) -> bool:
-    """Say whether a reference names the child's owner, or a former namesake of it."""
-    return _named(reference) == _named(child.meta.owner_references[-1])
+def is_owner(owner: Json, reference: OwnerReference) -> bool:
+    """Say whether a reference names this owner, or a former namesake of it."""
+    same_group = reference.api_version.rpartition("/")[0] == owner["apiVersion"].rpartition("/")[0]
+    return same_group and (reference.kind, reference.name) == (owner["kind"], owner["name"])
 
 
-def _named(reference: OwnerReference) -> tuple[str, str, str]:
-    return reference.api_version.rpartition("/")[0], reference.kind, reference.name
-
-
-def require_same_owner(child: Target[Any], existing: ObjectMeta) -> None:
+def require_same_owner(child: Target[Any], owner: Json, existing: ObjectMeta) -> None:
     """Refuse to take over an object that has another controller, or does not name the owner."""
-    owner, references = child.meta.owner_references[-1], existing.owner_references
+    references = existing.owner_references
     controllers = [reference for reference in references if reference.controller]
-    if not any(is_owner(child, reference) for reference in controllers or references):
+    if not any(is_owner(owner, reference) for reference in controllers or references):
         raise AlreadyExists(
             409,
             "AlreadyExists",
-            f"{child.kind.name} {existing.key} exists, and does not belong to {owner.kind} "
-            f"{owner.name}: delete it, choose another name, or take it over with adopt=True",
+            f"{child.kind.name} {existing.key} exists, and does not belong to {owner['kind']} "
+            f"{owner['name']}: delete it, choose another name, or take it over with adopt=True",
         )

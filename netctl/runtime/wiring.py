@@ -29,8 +29,10 @@ def running_controller(
 ) -> Iterator[Workers]:
     """Make a controller's workers, and have its `enqueue` reach them for the length of a block."""
     name, limits = controller.name, controller.limits
+    kinds = [(found.informer.kind.group, found.informer.kind.name) for found in program.controllers]
+    has_rival = kinds.count((controller.informer.kind.group, controller.informer.kind.name)) > 1
     alone, shared = (
-        client.for_controller(name, alone=alone, caches=controller.informers)
+        client.for_controller(name, alone=alone, caches=controller.informers, has_rival=has_rival)
         for alone in (True, False)
     )
     own_client = alone if len(program.controllers) == 1 else shared

@@ -5,14 +5,16 @@ An apply is skipped only on proof. Everything here stays in memory: nothing is s
 
 import hashlib
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import msgspec
 
-from netctl.api import builtin
 from netctl.api.codec import Json
+from netctl.api.kinds import Kind
 from netctl.api.model import Key, ObjectMeta, OwnerReference
+from netctl.client.apply.bodies import with_metadata
+from netctl.client.apply.defaults import GROUPS, normalised
 from netctl.client.apply.managed_fields import applied_entries, owned_values, same
 from netctl.client.discovery import ApiResource
 from netctl.client.targets import Target
@@ -45,7 +47,7 @@ class Stored(Protocol):
     uid: str
     version: str
     controller: OwnerReference | None
-    #: The server's JSON, if this program has applied to the object and the cache is not trimmed.
+    #: The server's JSON, if the cache has kept it.
     json: bytes
 
 
@@ -59,10 +61,14 @@ class Cached(NamedTuple):
     whole: bool
     whole_metadata: bool
     applied: AppliedByKey
+    #: Says whether the cache is sure to keep this JSON of an object.
+    keeps: Callable[[bytes], object]
 
 
 class Cache(Protocol):
     """An informer, as `apply` sees it."""
+
+    kind: Kind[Any]
 
     def cached(self, resource: ApiResource, meta: ObjectMeta) -> Cached | None: ...
 
@@ -77,10 +83,14 @@ class Request:
     """One apply: what is sent, to which object, by whom."""
 
     def __init__(
-        self, target: Target[Any], body: Json, manager: str, subresource: str, *, typed: bool
+        self, target: Target[Any], body: Json, manager: str, subresource: str, owner: Json | None
     ) -> None:
         self.target, self.body, self.manager, self.subresource = target, body, manager, subresource
-        self._typed, self._digest = typed, _digest(body)
+        #: The reference to the object's controller, if one was given.
+        self.owner = owner
+        # The version of a fetched object is a condition, which is checked apart.
+        unconditional = with_metadata(body, resourceVersion="") if target.meta.uid else body
+        self._digest = _digest(unconditional)
 
     def answer_from(self, cached: Cached, former: Callable[[Json], object]) -> bytes | None:
         """Return what the server would answer if the apply would change nothing, else None.
@@ -105,7 +115,7 @@ class Request:
         if former(found) or (owned := self._owned(found)) is None:
             return None
         outcome = _digest(owned)
-        if (last and last.outcome == outcome) or same(self._wanted(), owned[1], self._omitted()):
+        if (last and last.outcome == outcome) or self._is_wanted(owned[1]):
             self._note(cached, Applied(self._digest, stored.uid, stored.version, outcome, b""))
             return json
         return None
@@ -113,7 +123,7 @@ class Request:
     def remember(self, cached: Cached, reply: bytes, stored: Json) -> None:
         """Note the server's answer, so that the same apply need not be sent again."""
         owned, metadata = self._owned(stored), stored["metadata"]
-        kept = b"" if owned and self._can_answer(cached) else reply
+        kept = b"" if owned and self._can_answer(cached) and cached.keeps(reply) else reply
         uid, version = metadata.get("uid", ""), metadata.get("resourceVersion", "")
         if version:
             self._note(cached, Applied(self._digest, uid, version, _digest(owned), kept))
@@ -132,23 +142,25 @@ class Request:
         fields = entry.get("fieldsV1")
         if not fields or entry.get("apiVersion") != self.target.resource.api_version:
             return None
-        return fields, owned_values(stored, fields)
+        values = owned_values(stored, fields)
+        for name in "labels", "annotations":
+            # These are owned key by key. If one was applied empty, the keys in it are others'.
+            if fields.get("f:metadata", {}).get(f"f:{name}") == {}:
+                values["metadata"][name] = {}
+        return fields, values
 
-    def _wanted(self) -> Json:
-        wanted = {k: v for k, v in self.body.items() if k not in ("apiVersion", "kind", "metadata")}
-        metadata = {k: v for k, v in self.body["metadata"].items() if k not in _IDENTITY}
-        return wanted | {"metadata": metadata} if metadata else wanted
-
-    def _omitted(self) -> Collection[object]:
-        """Return the values that an owned but absent field is known to have been applied with.
-
-        Go leaves out the zero values of built-in kinds. But a dict may have applied null there,
-        which for some fields is not the same as False or "".
-        """
+    def _is_wanted(self, owned: Json) -> bool:
+        """Say whether the values that this field manager owns are just those of the request."""
+        ignored = ("apiVersion", "kind", "metadata", *(("spec",) if self.subresource else ()))
+        wanted = {k: v for k, v in self.body.items() if k not in ignored}
+        if metadata := {k: v for k, v in self.body["metadata"].items() if k not in _IDENTITY}:
+            wanted["metadata"] = metadata
+        if same(wanted, owned):
+            return True
         kind = self.target.kind
-        if builtin.namespaced(kind.group, kind.name) is None:
-            return ()
-        return ([], 0, "") if self._typed else ([],)
+        return kind.group in GROUPS and same(
+            normalised(wanted, kind.name), normalised(owned, kind.name)
+        )
 
 
 def _digest(value: object) -> bytes:

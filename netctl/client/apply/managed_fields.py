@@ -4,7 +4,6 @@ In a field set, `f:name` is a field of a map, `k:{...}` is the list item with th
 `v:...` is the list item with this value. An empty set stands for a whole value.
 """
 
-from collections.abc import Collection
 from typing import Any
 
 import msgspec
@@ -21,6 +20,16 @@ def applied_entries(stored: Json, subresource: str) -> dict[str, Json]:
         entry.get("manager", ""): entry
         for entry in stored["metadata"].get("managedFields") or ()
         if entry.get("operation") == "Apply" and entry.get("subresource", "") == subresource
+    }
+
+
+def managers_naming_owner(stored: Json, uid: str) -> dict[str, str]:
+    """Return the field managers that gave an object this owner, each with its operation."""
+    reference = f'k:{{"uid":"{uid}"}}'
+    return {
+        entry.get("manager", ""): entry.get("operation", "")
+        for entry in reversed(stored["metadata"].get("managedFields") or ())  # Apply comes first
+        if reference in entry.get("fieldsV1", {}).get("f:metadata", {}).get("f:ownerReferences", ())
     }
 
 
@@ -62,19 +71,12 @@ def _owned_items(items: list[Any], fields: Json) -> list[Any]:
     return owned
 
 
-def same(wanted: Any, owned: Any, omitted: Collection[object] = ()) -> bool:
-    """Say whether applying `wanted` would leave `owned` as it is.
-
-    `omitted` holds the values that the server is known to store as absent.
-    """
+def same(wanted: Any, owned: Any) -> bool:
+    """Compare two JSON values. Unlike with `==`, False is not 0 and True is not 1."""
     if isinstance(wanted, dict) and isinstance(owned, dict):
         return wanted.keys() == owned.keys() and all(
-            same(value, owned[name], omitted) for name, value in wanted.items()
+            same(value, owned[name]) for name, value in wanted.items()
         )
     if isinstance(wanted, list) and isinstance(owned, list):
-        return len(wanted) == len(owned) and all(
-            same(one, other, omitted) for one, other in zip(wanted, owned, strict=True)
-        )
-    if owned is None:
-        return wanted is None or wanted in omitted
+        return len(wanted) == len(owned) and all(map(same, wanted, owned))
     return bool(wanted == owned) and isinstance(wanted, bool) == isinstance(owned, bool)

@@ -1,19 +1,19 @@
 """`create` and `apply`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self, TypeVar
 
 import msgspec
 
-from netctl.api.codec import Json, dump
+from netctl.api.codec import Json
 from netctl.api.kinds import Trimmed, read_meta
 from netctl.api.patch.edit import dump_object
 from netctl.base.errors import ConfigError
 from netctl.client import lists
 from netctl.client.apply import bodies
 from netctl.client.apply.history import Cache, Cached, Request
-from netctl.client.apply.managed_fields import applied_entries
-from netctl.client.core import ClientCore, Ref
+from netctl.client.apply.managed_fields import applied_entries, managers_naming_owner
+from netctl.client.core import ClientCore
 from netctl.client.errors import AlreadyExists, Conflict, Invalid, NotFound
 from netctl.client.targets import Target, is_owner, owned, require_same_owner
 
@@ -44,28 +44,37 @@ class _Existing(NamedTuple):
 class Applies(ClientCore):
     """The verbs that send a whole object."""
 
-    _caches: Sequence[Cache] = ()
-    #: The name that this field manager had, or would have, with another number of controllers.
-    _former_manager = ""
+    #: The controller's caches, by the name of their kind.
+    _caches: Mapping[str, Sequence[Cache]] = {}
+    #: The name that the controller's field manager had, or would have, with another number of
+    #: controllers. It is keyed by the present name, so that a view with a third name has none.
+    _former_names: Mapping[str, str] = {}
+    _has_rival = False
 
     @property
     def field_manager(self) -> str:
         """The name under which the server records the fields that this client writes."""
         return self._manager
 
-    def for_controller(self, name: str, *, alone: bool, caches: Sequence[Cache]) -> Self:
+    def for_controller(
+        self, name: str, *, alone: bool, caches: Sequence[Cache], has_rival: bool = False
+    ) -> Self:
         """Return the view that one controller writes through, which applies only what differs.
 
-        A controller that is not `alone` in its program gets a field manager of its own.
+        A controller that is not `alone` in its program gets a field manager of its own. It
+        `has_rival` if another one reconciles the same kind.
         """
         shared, own = self._manager, f"{self._manager}/{name}"
         view = self.view(field_manager=shared if alone else own)
-        view._caches, view._former_manager = caches, own if alone else shared
+        view._former_names = {shared: own} if alone else {own: shared}
+        kinds = {cache.kind.name for cache in caches}
+        view._caches = {kind: [c for c in caches if c.kind.name == kind] for kind in kinds}
+        view._has_rival = has_rival
         return view
 
     async def create(self, obj: T, *, owner: object = None) -> T:
         """Create an object and return it as stored. `owner` becomes its controller."""
-        target, body = await self._whole(obj, owner)
+        target, body, _ = await self._whole(obj, owner)
         meta = target.meta
         target.resource.require(meta.namespace)
         path = target.resource.path(meta.namespace)
@@ -110,7 +119,7 @@ class Applies(ClientCore):
             request,
             cached,
             force=force,
-            must_be_owned=owner is not None and not adopt,
+            owner=None if adopt else request.owner,
             must_exist=status and not request.subresource,
         )
         if cached or self._former_manager or status:
@@ -122,33 +131,52 @@ class Applies(ClientCore):
                 request.remember(cached, reply, stored)
         return target.kind.decode(reply)
 
-    async def belongs_to_another_controller(self, ref: Ref[Any], json: bytes) -> bool:
-        """Say whether only other controllers of this program have written an object.
+    async def leave_to_siblings(self, child: object, owner_uid: str, json: bytes) -> bool:
+        """Say whether a child that is no longer wanted is also another controller's of the program.
 
-        `json` is the object, if the caller has it. An object that is gone belongs to none.
+        If so, this controller gives up what it has applied, so that the last one deletes it.
+        `json` is the stored child, if the caller has it.
         """
         program, _, controller = self._manager.partition("/")
         if not controller:
             return False
-        json = json or (await self._look_at(await self._target(ref), False, False)).json
-        entries = msgspec.json.decode(json)["metadata"].get("managedFields") if json else None
-        managers = {entry.get("manager", "") for entry in entries or ()}
-        return self._manager not in managers and any(m.startswith(f"{program}/") for m in managers)
+        target = await self._target(child)
+        if not (json := json or (await self._look_at(target, None, False)).json):
+            return False
+        makers = managers_naming_owner(msgspec.json.decode(json), owner_uid)
+        ours = makers.pop(self._manager, None)
+        # Before the program grew, all was written under its plain name: by us, or by a rival.
+        in_doubt = self._has_rival and program in makers and not ours
+        if not (in_doubt or any(name.startswith(f"{program}/") for name in makers)):
+            return False
+        if ours == "Apply":
+            request = Request(target, _bare(target), self._manager, "", None)
+            await self._release(request, self._manager, target.meta.uid)
+        return True
 
-    async def _whole(self, obj: T, owner: object, status: bool = False) -> tuple[Target[T], Json]:
+    @property
+    def _former_manager(self) -> str:
+        return self._former_names.get(self._manager, "")
+
+    async def _whole(
+        self, obj: T, owner: object, status: bool = False
+    ) -> tuple[Target[T], Json, Json | None]:
+        """Return the target, the body, and the reference to `owner` that the body has gained."""
         target = await self._target(obj, status)
-        body = dump_object(obj) | {
-            "apiVersion": target.resource.api_version,
-            "kind": target.kind.name,
-        }
+        body = dump_object(obj)
+        body["apiVersion"], body["kind"] = target.resource.api_version, target.kind.name
         if owner is None:
-            return target, body
-        meta = owned(target, await self._target(owner))
-        body = bodies.with_metadata(body, ownerReferences=dump(meta.owner_references))
-        return target._replace(meta=meta), body
+            return target, body, None
+        target, reference = owned(target, await self._target(owner))
+        given = (body.get("metadata") or {}).get("ownerReferences") or ()
+        references = [
+            *(other for other in given if other.get("uid") != reference["uid"]),
+            reference,
+        ]
+        return target, bodies.with_metadata(body, ownerReferences=references), reference
 
     async def _request(self, obj: object, owner: object, status: bool) -> Request:
-        target, body = await self._whole(obj, owner, status)
+        target, body, reference = await self._whole(obj, owner, status)
         if isinstance(target.kind.read_from(obj), Trimmed):
             raise ConfigError(
                 f"this {target.kind.name} was trimmed by its cache's transform, so applying it "
@@ -167,13 +195,15 @@ class Applies(ClientCore):
             body = _bare(target, **conditions) | {"status": body.get("status") or {}}
             manager += "/status"
         subresource = "status" if status and target.resource.has_status else ""
-        return Request(target, body, manager, subresource, typed=not isinstance(obj, dict))
+        return Request(target, body, manager, subresource, reference)
 
     def _best_cache(self, target: Target[Any]) -> Cached | None:
         best = None
-        for cache in self._caches:
+        for cache in self._caches.get(target.kind.name, ()):
             found = cache.cached(target.resource, target.meta)
-            if found and (best is None or found.whole > best.whole):
+            if found and (
+                best is None or (found.current, found.whole) > (best.current, best.whole)
+            ):
                 best = found
         return best
 
@@ -183,17 +213,20 @@ class Applies(ClientCore):
         cached: Cached | None,
         *,
         force: bool,
-        must_be_owned: bool,
+        owner: Json | None,
         must_exist: bool,
     ) -> bytes:
-        """Send the apply, on condition that the object is still the one that was checked."""
-        target, guarded = request.target, must_be_owned or must_exist
-        existing = _from_cache(cached, target, must_be_owned)
+        """Send the apply, on condition that the object is still the one that was checked.
+
+        Given `owner`, an object that exists must be that owner's.
+        """
+        target, guarded = request.target, owner is not None or must_exist
+        existing = _from_cache(cached, owner)
         if existing and must_exist and not existing.uid:
             existing = None
         for attempts_left in reversed(range(_APPLY_ATTEMPTS)):
             if guarded and existing is None:
-                existing = await self._look_at(target, must_be_owned, must_exist)
+                existing = await self._look_at(target, owner, must_exist)
             body = request.body
             if guarded and existing:
                 condition = {"uid": existing.uid} if existing.uid else _ONLY_IF_ABSENT
@@ -209,7 +242,7 @@ class Applies(ClientCore):
         raise AssertionError("the last attempt returns or raises")
 
     async def _look_at(
-        self, target: Target[Any], must_be_owned: bool, must_exist: bool
+        self, target: Target[Any], owner: Json | None, must_exist: bool
     ) -> _Existing:
         try:
             json = await self._read(target, lists.METADATA)
@@ -218,8 +251,8 @@ class Applies(ClientCore):
                 raise
             return _Existing("")  # the apply's own condition makes sure of it
         meta = read_meta(json)
-        if must_be_owned:
-            require_same_owner(target, meta)
+        if owner:
+            require_same_owner(target, owner, meta)
         return _Existing(meta.uid, json)
 
     def _former(self, request: Request, stored: Json) -> str:
@@ -251,7 +284,7 @@ class Applies(ClientCore):
             await self._send_apply(request, body, former, force)
 
     async def _release(self, request: Request, manager: str, uid: str) -> bytes:
-        """Apply nothing under a former name, which removes the fields that only it owns."""
+        """Apply nothing under a name, which removes the fields that only it owns."""
         return await self._send_apply(request, _bare(request.target, uid=uid), manager, True)
 
     async def _send_apply(self, request: Request, body: Json, manager: str, force: bool) -> bytes:
@@ -267,15 +300,13 @@ def _bare(target: Target[Any], **metadata: str) -> Json:
     return head | {"metadata": {"name": target.meta.name, **metadata}}
 
 
-def _from_cache(
-    cached: Cached | None, target: Target[Any], must_be_owned: bool
-) -> _Existing | None:
+def _from_cache(cached: Cached | None, owner: Json | None) -> _Existing | None:
     """Return what a cache knows. Nothing is refused on its word, since it may be behind."""
     if cached is None or not cached.current:
         return None
     if (stored := cached.stored) is None:
         return _Existing("")
-    if must_be_owned and not (stored.controller and is_owner(target, stored.controller)):
+    if owner and not (stored.controller and is_owner(owner, stored.controller)):
         return None
     return _Existing(stored.uid, stored.json)
 

@@ -98,3 +98,20 @@ async def test_a_trimmed_copy_is_not_applied(controller, client, namespace):
     ours, informer = await controller(CONFIG_MAP, transform=lambda obj: obj | {"data": {}})
     with pytest.raises(ConfigError, match="trimmed"):
         await ours.apply(informer.lister.get("a", namespace))
+
+
+@pytest.mark.parametrize("name", ["netctl", "other"])
+async def test_a_view_with_another_name_takes_nothing_over(
+    controller, sent, client, namespace, name
+):
+    await client.view(field_manager="netctl").apply(config_map(namespace, "a", old="1"))
+    ours, informer = await controller(ConfigMap, alone=False)
+    view, expected = ours.view(field_manager=name), {"new": "1"}
+    expected |= {"old": "1"} if name == "other" else {}
+    for namesake in "a", "b":
+        sent()
+        await view.apply(config_map(namespace, namesake, new="1"))
+        await informer.catch_up()
+        await view.apply(config_map(namespace, namesake, new="1"))
+        assert sent() == ["PATCH"]
+    assert (await client.get(ConfigMap, "a", namespace)).data == expected

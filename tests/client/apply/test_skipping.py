@@ -149,6 +149,21 @@ async def test_an_own_write_that_the_cache_lacks_is_not_overlooked(
     assert (await client.get(ConfigMap, "a", namespace)).data == {"text": "one"}
 
 
+@pytest.mark.usefixtures("gizmos")
+@pytest.mark.parametrize("fetched", [False, True], ids=["built", "fetched"])
+async def test_a_status_is_sent_once(controller, sent, client, namespace, fetched):
+    await client.create(wanted := gizmo(namespace, "a", size=1))
+    ours, informer = await controller(GIZMO)
+    for expected in ["PATCH"], [], []:
+        await informer.catch_up()
+        sent()
+        whole = informer.lister.get("a", namespace) if fetched else wanted
+        await ours.apply(whole | {"status": {"ready": True}}, status=True)
+        assert sent() == expected
+        if not expected:
+            ours, informer = await controller(GIZMO)
+
+
 async def test_a_dry_run_is_neither_skipped_nor_remembered(controller, client, namespace):
     ours, informer = await controller(ConfigMap)
     await ours.apply(config_map(namespace, "a", text="one"))
