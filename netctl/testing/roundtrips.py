@@ -8,6 +8,7 @@ import hypothesis
 import msgspec
 from hypothesis import strategies as st
 
+from netctl.admission.conversion.bounds import identity, in_bounds, out_of_bounds
 from netctl.admission.conversion.leftovers import differing_paths
 from netctl.admission.conversion.partial import completed
 from netctl.admission.conversion.steps import Step, body_of, dump_body
@@ -90,7 +91,7 @@ class _Trip(msgspec.Struct):
         source, target = self.there.source, self.there.target
         title = f"{source.name} {source.version} to {target.version}"
         converted = self.there(body, _METADATA)
-        if faults := list(_out_of_bounds(converted, self.target_schema, "")):
+        if faults := list(out_of_bounds(converted, self.target_schema)):
             raise AssertionError(f"{title}: the result is invalid at {', '.join(faults)}")
         if target is self.kind.stored:
             changed = differing_paths(body, self.back(converted, _METADATA))
@@ -127,11 +128,8 @@ def _values(schema: Json) -> st.SearchStrategy[Any]:
                 st.text("abc", min_size=1), items, **_sizes(schema, "Properties")
             )
         case "array":
-            keys = schema.get("x-kubernetes-list-map-keys")
-            identity = (lambda item: str([item.get(key) for key in keys])) if keys else str
-            unique_by = (
-                None if schema.get("x-kubernetes-list-type", "atomic") == "atomic" else identity
-            )
+            atomic = schema.get("x-kubernetes-list-type", "atomic") == "atomic"
+            unique_by = None if atomic else lambda item: identity(item, schema)
             return st.lists(
                 _values(schema["items"]), unique_by=unique_by, **_sizes(schema, "Items")
             )
@@ -141,7 +139,7 @@ def _values(schema: Json) -> st.SearchStrategy[Any]:
             return _integers(schema)
         case "number":
             numbers = st.floats(schema.get("minimum", -1e9), schema.get("maximum", 1e9))
-            return numbers.filter(lambda number: _in_bounds(number, schema))
+            return numbers.filter(lambda number: in_bounds(number, schema))
     return st.booleans()
 
 
@@ -153,7 +151,7 @@ def _sizes(schema: Json, what: str) -> dict[str, Any]:
 
 def _integers(schema: Json) -> st.SearchStrategy[int]:
     numbers = st.integers(schema.get("minimum", -_INT_LIMIT), schema.get("maximum", _INT_LIMIT))
-    return numbers.filter(lambda number: _in_bounds(number, schema))
+    return numbers.filter(lambda number: in_bounds(number, schema))
 
 
 def _strings(schema: Json) -> st.SearchStrategy[str]:
@@ -163,34 +161,5 @@ def _strings(schema: Json) -> st.SearchStrategy[str]:
     alphabet = st.characters(min_codepoint=0x20, max_codepoint=0x7E)
     if "pattern" in schema:
         texts = st.from_regex(schema["pattern"], fullmatch=True, alphabet=alphabet)
-        return texts.filter(lambda text: _in_bounds(text, schema))
+        return texts.filter(lambda text: in_bounds(text, schema))
     return st.text(alphabet, min_size=schema.get("minLength", 0), max_size=schema.get("maxLength"))
-
-
-def _out_of_bounds(value: Any, schema: Json, path: str) -> Iterable[str]:
-    if not _in_bounds(value, schema):
-        yield path
-    elif isinstance(value, dict):
-        for key, item in value.items():
-            inner = schema.get("properties", {}).get(key) or schema.get("additionalProperties", {})
-            yield from _out_of_bounds(item, inner, f"{path}.{key}" if path else key)
-    elif isinstance(value, list):
-        for index, item in enumerate(value):
-            yield from _out_of_bounds(item, schema.get("items", {}), f"{path}[{index}]")
-
-
-def _in_bounds(value: Any, schema: Json) -> bool:
-    if value not in schema.get("enum", [value]):
-        return False
-    if isinstance(value, str) and not re.search(schema.get("pattern", ""), value):
-        return False
-    if isinstance(value, int | float):
-        low, high = schema.get("minimum", value), schema.get("maximum", value)
-        above = low < value if schema.get("exclusiveMinimum") else low <= value
-        below = value < high if schema.get("exclusiveMaximum") else value <= high
-        return bool(above and below)
-    return all(
-        schema.get(f"min{what}", 0) <= len(value) <= schema.get(f"max{what}", len(value))
-        for what in ("Length", "Items", "Properties")
-        if value is not None
-    )

@@ -18,6 +18,7 @@ class Spec(netctl.Model):
     replicas: int = 1
     ports: list[Port] = []
     notes: str = ""
+    weight: Annotated[int, netctl.Meta(le=100)] | None = None
 
 
 class Status(netctl.Status):

@@ -23,7 +23,8 @@ _ITEM_KEYS = ("name", "key", "type")
 _LONGEST_PLAIN = 4 << 10
 _LONGEST_INFLATED = 4 << 20
 _MOST_PARTS = 64
-_DEFLATED = "zlib:"
+#: Begins an annotation that is compressed.
+DEFLATED = "zlib:"
 
 
 class Leftovers(msgspec.Struct):
@@ -43,8 +44,8 @@ class Leftovers(msgspec.Struct):
         """Read an annotation. Anyone can write one, so a malformed one is None and no error."""
         try:
             data = text.encode()
-            if text.startswith(_DEFLATED):
-                packed = base64.b64decode(text.removeprefix(_DEFLATED))
+            if text.startswith(DEFLATED):
+                packed = base64.b64decode(text.removeprefix(DEFLATED))
                 data = zlib.decompressobj().decompress(packed, _LONGEST_INFLATED)
             return msgspec.json.decode(data, type=cls)
         except (ValueError, zlib.error, RecursionError):
@@ -56,7 +57,7 @@ class Leftovers(msgspec.Struct):
         # What `parse` would not inflate stays plain, and so is too long for an annotation.
         if not _LONGEST_PLAIN < len(data) <= _LONGEST_INFLATED:
             return data.decode()
-        return _DEFLATED + base64.b64encode(zlib.compress(data)).decode()
+        return DEFLATED + base64.b64encode(zlib.compress(data)).decode()
 
     def restore(self, current: Json) -> Json:
         """Put the original values back into an object that has returned."""

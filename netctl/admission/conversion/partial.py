@@ -11,6 +11,7 @@ missing required field, and whatever differs between its two results is left out
 
 from typing import Any
 
+from netctl.admission.conversion.bounds import inside
 from netctl.api.codec import Json
 
 _STRINGS = {
@@ -31,16 +32,14 @@ def completed(value: Any, schema: Json, choice: int) -> Any:
         return [completed(item, schema.get("items", {}), choice) for item in value]
     if not isinstance(value, dict):
         return value
-    whole = dict(value)
-    for key, inner in schema.get("properties", {}).items():
+    whole, fields = dict(value), schema.get("properties", {})
+    for key, inner in fields.items():
         if whole.get(key) is None and ("default" in inner or key in schema.get("required", ())):
             whole[key] = inner["default"] if "default" in inner else _stand_in(inner, choice)
-    return {
-        key: completed(item, _inside(schema, key), choice)
-        if isinstance(item, dict | list)
-        else item
-        for key, item in whole.items()
-    }
+    for key, item in whole.items():
+        if type(item) is dict or type(item) is list:
+            whole[key] = completed(item, inside(schema, key), choice)
+    return whole
 
 
 def common(one: Any, other: Any) -> Any:
@@ -63,13 +62,8 @@ def without_defaults(value: Any, schema: Json) -> Any:
     return {
         key: without_defaults(item, inner)
         for key, item in value.items()
-        if item != (inner := _inside(schema, key)).get("default")
+        if item != (inner := inside(schema, key)).get("default")
     }
-
-
-def _inside(schema: Json, key: str) -> Json:
-    inner: Json = schema.get("properties", {}).get(key) or schema.get("additionalProperties", {})
-    return inner
 
 
 def _stand_in(schema: Json, choice: int) -> Any:

@@ -1,10 +1,14 @@
 """From a ConversionReview to its response."""
 
+import asyncio
+import time
 from typing import Literal
 
 import msgspec
 
 from netctl.admission import wire
+from netctl.admission.conversion.leftovers import DEFLATED
+from netctl.admission.conversion.steps import ConversionFailed
 from netctl.admission.conversion.versions import VersionedKind
 from netctl.admission.pacing import Pacer
 from netctl.api.codec import Json
@@ -15,6 +19,9 @@ from netctl.base.logs import get_logger
 from netctl.base.text import printable, quoted
 
 log = get_logger(__name__)
+
+# An object up to this size is converted in about 10 ms, on the event loop.
+_SMALL_BYTES = 32 << 10
 
 
 class _Request(Model):
@@ -40,6 +47,7 @@ class ConversionResponder:
     def __init__(self, versioned: VersionedKind, pacer: Pacer) -> None:
         self.path = versioned.path
         self._versioned, self._pacer = versioned, pacer
+        self._thread = asyncio.Lock()
 
     async def answer(self, body: bytes, arrived: float, timeout: float) -> wire.Answer:
         """Convert every object, or else none."""
@@ -52,8 +60,7 @@ class ConversionResponder:
             if converted:
                 await self._pacer.turn(len(raw))
             try:
-                obj = self._versioned.convert(msgspec.json.decode(raw), request.desired)
-                converted.append(msgspec.Raw(msgspec.json.encode(obj)))
+                converted.append(await self._convert(raw, request.desired, arrived + timeout))
             except (Exception, SystemExit) as error:
                 expected = isinstance(error, NetctlError)
                 # Any other exception's message could hold a secret.
@@ -64,6 +71,21 @@ class ConversionResponder:
                 return wire.Answer(_wrapped(review, failure), "error", crashed=not expected)
         success = {"result": {"status": "Success"}, "convertedObjects": converted}
         return wire.Answer(_wrapped(review, success), "allowed")
+
+    async def _convert(self, raw: msgspec.Raw, version: str, deadline: float) -> msgspec.Raw:
+        """Convert one object. Large ones take turns in a thread, so that the loop keeps running."""
+
+        def convert() -> msgspec.Raw:
+            if time.monotonic() > deadline:
+                raise ConversionFailed("the API server's time limit has passed")
+            obj = self._versioned.convert(msgspec.json.decode(raw), version)
+            return msgspec.Raw(msgspec.json.encode(obj))
+
+        # A compressed annotation can make a small object a large one.
+        if len(raw) <= _SMALL_BYTES and DEFLATED.encode() not in bytes(raw):
+            return convert()
+        async with self._thread:
+            return await asyncio.to_thread(convert)
 
 
 def _title(raw: msgspec.Raw) -> str:

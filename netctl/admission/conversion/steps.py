@@ -7,11 +7,13 @@ from typing import Any
 
 import msgspec
 
+from netctl.admission.conversion.bounds import out_of_bounds
 from netctl.admission.conversion.leftovers import Leftovers, differing_paths
 from netctl.admission.conversion.partial import common, completed, without_defaults
 from netctl.api.codec import DecodeError, Json, dump
 from netctl.api.kinds import ModelKind
 from netctl.base.errors import NetctlError
+from netctl.base.text import quoted
 
 #: With a version's name after it, the annotation that holds what only that version can.
 ANNOTATION = "conversion.netctl.io/"
@@ -74,6 +76,14 @@ def take_step(obj: Json, forward: Step, backward: Step, *, storing: bool) -> Jso
         )
     shown = metadata | {"annotations": annotations, "managedFields": None}
     body, left = _convert(body_of(obj), shown, forward, backward, Leftovers.parse(saved))
+    if storing and saved and (faults := set(out_of_bounds(body, _schema(forward.target)))):
+        # The API server has not checked what came from the annotation, which a writer can edit.
+        unaided, _ = _convert(body_of(obj), shown, forward, backward, None)
+        if faults := faults.difference(out_of_bounds(unaided, _schema(forward.target))):
+            raise ConversionFailed(
+                f"with the fields kept in its annotation {ANNOTATION}{forward.target.version}, "
+                f"{quoted(min(faults))} is invalid, so write it as {forward.target.api_version}"
+            )
     if left:
         key = ANNOTATION + forward.source.version
         annotations[key] = left.text()
@@ -125,11 +135,7 @@ def _convert_whole(
         return _emptied(body, saved)
     original = _with_undeclared(dump_body(source), body)
     result = forward.run(source)
-    returned = backward(result, metadata)
-    if saved:
-        result, returned = _restore(
-            saved, result, original, returned, lambda found: backward(found, metadata)
-        )
+    result, returned = _restore(saved, result, original, lambda found: backward(found, metadata))
     if "status" not in body and result.get("status") == _default_status(forward.target):
         result.pop("status", None)
     return result, Leftovers.between(original, returned)
@@ -141,28 +147,38 @@ def _emptied(body: Json, saved: Leftovers | None) -> tuple[Json, Leftovers | Non
 
 
 def _restore(
-    saved: Leftovers, result: Json, original: Json, returned: Json, back: Callable[[Json], Json]
+    saved: Leftovers | None, result: Json, original: Json, back: Callable[[Json], Json]
 ) -> tuple[Json, Json]:
     """Restore as much as agrees with the writer's edit. Return that, and it converted back.
 
     A value does not agree if the writer would read back something else than they wrote, as when
     they removed the one host that their version shows, and a second would take its place.
     """
+
+    def attempt(parts: list[Leftovers]) -> tuple[Json, Json] | None:
+        restored = functools.reduce(lambda obj, part: part.restore(obj), parts, result)
+        try:
+            return restored, back(restored)
+        except Exception:  # The annotation was edited into something that does not convert.
+            return None
+
+    if saved is None:
+        return result, back(result)
+    if (whole := attempt([saved])) and whole[1] == original:
+        return whole
+    returned = back(result)
     tolerated = set(differing_paths(original, returned))
 
-    def attempt(leftovers: Leftovers) -> bool:
+    def keep(parts: list[Leftovers], tried: tuple[Json, Json] | None) -> None:
+        """Keep all these parts or else, by halves, those that agree. An attempt is costly."""
         nonlocal result, returned
-        try:
-            view = back(restored := leftovers.restore(result))
-        except Exception:  # The annotation was edited into something that does not convert.
-            return False
-        if agrees := tolerated.issuperset(differing_paths(original, view)):
-            result, returned = restored, view
-        return agrees
+        if tried and tolerated.issuperset(differing_paths(original, tried[1])):
+            result, returned = tried
+        elif middle := len(parts) // 2:
+            for half in parts[:middle], parts[middle:]:
+                keep(half, attempt(half))
 
-    if not attempt(saved):
-        for part in saved.by_field():
-            attempt(part)
+    keep(saved.by_field(), whole)
     return result, returned
 
 
@@ -187,6 +203,8 @@ def _default_status(kind: ModelKind) -> Any:
 
 def _with_undeclared(view: Any, whole: Any) -> Any:
     """Add to a model's view the fields that it lacks, as it does while a newer CRD rolls out."""
+    if view == whole:
+        return view
     if isinstance(view, dict) and isinstance(whole, dict):
         extra = {key: item for key, item in whole.items() if item not in (None, "", [], {})}
         return extra | {key: _with_undeclared(item, whole.get(key)) for key, item in view.items()}

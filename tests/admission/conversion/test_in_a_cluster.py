@@ -1,6 +1,7 @@
 """Conversion and migration as a real API server drives them."""
 
 import asyncio
+import threading
 
 import pytest
 import yaml
@@ -57,6 +58,29 @@ async def test_every_version_reads_and_writes_one_object(
     with pytest.raises(netctl.ApiError, match="KeyError; see the webhook's log") as refusal:
         await client.patch(old, {"spec": {"host": "boom"}})
     assert "hush" not in str(refusal.value)
+
+
+async def test_the_loop_runs_while_a_large_object_is_converted(run_manager, client, namespace):
+    class Tome(netctl.Resource, api_version=V1, crd=True):
+        text: str
+
+    class Scroll(netctl.Resource, api_version=BETA, kind="Tome"):
+        text: str
+
+    loop = asyncio.get_running_loop()
+
+    def to_stored(old):
+        loop.call_soon_threadsafe((answered := threading.Event()).set)
+        assert answered.wait(20)
+        return Tome(text=old.text)
+
+    manager = netctl.Manager("tomes")
+    netctl.Webhooks(manager).convert(
+        Scroll, Tome, to_stored=to_stored, from_stored=lambda new: Scroll(text=new.text)
+    )
+    await run_manager(manager)
+    await client.create(resource(BETA, "Tome", "a", namespace, text="a" * 100_000))
+    assert len((await client.get(Tome, "a", namespace)).text) == 100_000
 
 
 async def test_an_applier_can_move_to_the_new_version(run_manager, client, namespace):

@@ -5,6 +5,7 @@ import random
 import pytest
 
 import netctl
+from netctl.admission.conversion.bounds import out_of_bounds
 from netctl.admission.conversion.steps import ANNOTATION, ConversionFailed
 from netctl.testing import check_round_trips
 from tests.support.admission import edited, resource
@@ -74,6 +75,36 @@ def test_a_made_up_annotation_changes_nothing_that_the_writer_sees(text):
     old = resource(BETA, "Proxy", "a", spec={"host": "one", "copies": 1})
     forged = old | {"metadata": old["metadata"] | {"annotations": {f"{ANNOTATION}v1": text}}}
     assert KIND.convert(forged, V1) == KIND.convert(old, V1)
+
+
+def test_the_annotation_is_no_way_past_the_stored_versions_bounds():
+    old = KIND.convert(proxy(weight=100), BETA)
+    assert KIND.convert(old, V1)["spec"]["weight"] == 100
+    annotations, key = old["metadata"]["annotations"], f"{ANNOTATION}v1"
+    annotations[key] = annotations[key].replace("100", "101")
+    with pytest.raises(ConversionFailed, match=f'"spec.weight" is invalid, so write it as {V1}'):
+        KIND.convert(old, V1)
+
+
+KEYED = {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]}
+
+
+@pytest.mark.parametrize(
+    ("schema", "good", "bad"),
+    [
+        pytest.param({"enum": ["a"]}, "a", "b", id="enum"),
+        pytest.param({"pattern": "^a$"}, "a", "a\n", id="final-newline"),
+        pytest.param({"pattern": r"^\d$"}, "1", "\u0661", id="ascii-digits"),
+        pytest.param({"minimum": 0, "exclusiveMinimum": True}, 0.5, 0, id="exclusive"),
+        pytest.param({"multipleOf": 4}, 8, 6, id="multiple"),
+        pytest.param({"items": {"maxLength": 1}}, ["a", None], ["a", "bc"], id="item"),
+        pytest.param({"additionalProperties": {"maxItems": 0}}, {"a": []}, {"a": [1]}, id="map"),
+        pytest.param(KEYED, [WEB, ADMIN], [WEB, WEB | {"number": 1}], id="repeated-key"),
+    ],
+)
+def test_bounds(schema, good, bad):
+    assert not list(out_of_bounds(good, schema))
+    assert list(out_of_bounds(bad, schema))
 
 
 def test_a_large_field_is_compressed_and_one_past_the_limit_refuses_writes():
