@@ -60,7 +60,7 @@ class Registration:
         trusting = [versioned.crd(self.service) for versioned in self.versioned]
         for verb, configuration in _CONFIGURATIONS.items():
             hooks = [hook for hook in self.hooks if hook.verb == verb]
-            if entries := [hook.entry(self.name, self.service) for hook in hooks]:
+            if entries := [self._entry(hook, self_signed) for hook in hooks]:
                 head = {"apiVersion": configuration.api_version, "kind": configuration.name}
                 trusting.append(head | {"metadata": {"name": self.name}, "webhooks": entries})
         spec = {"selector": dict(self.pod_labels), "ports": [{"port": 443, "targetPort": 9443}]}
@@ -71,6 +71,17 @@ class Registration:
         for obj in trusting:
             obj["metadata"]["annotations"] = obj["metadata"].get("annotations", {}) | inject
         return [service, *trusting]
+
+    def _entry(self, hook: Hook[Any], self_signed: bool) -> Json:
+        entry = hook.entry(self.name, self.service)
+        if self_signed and (hook.kind.group, hook.kind.name) == (SECRET.group, SECRET.name):
+            # No replica can answer until the certificate has been written.
+            own = f"request.namespace == '{self.namespace}' && request.name == '{self.secret}'"
+            named = "has(request.namespace) && has(request.name)"
+            entry["matchConditions"] = [
+                {"name": "not-own-certificate", "expression": f"!({named} && {own})"}
+            ]
+        return entry
 
     def empty_secret(self) -> Json:
         """Return the Secret for a self-signed certificate, before the program has filled it."""

@@ -58,7 +58,9 @@ class AdmissionResponder:
         request = envelope.request
         response, crashed = await self._respond(request, arrived, timeout)
         intervenes = not response["allowed"] or "patch" in response
-        if intervenes and _only_removes_finalizers(request):
+        # A failed read or a timeout says nothing about the object, so it is never waived.
+        undecided = response.get("status", {}).get("code") == 500 and not crashed
+        if intervenes and not undecided and _only_removes_finalizers(request):
             # Asking again, about an update that changes nothing, shows which objections are to
             # the stored object. Those must not keep it from being deleted. Nor may a patch, which
             # would give the validators a change to object to.

@@ -7,13 +7,14 @@ import dataclasses
 import ssl
 from datetime import UTC, datetime, timedelta
 
+import aiohttp
 import pytest
 
 import netctl
 from netctl.admission.certificates import rotation, selfsigned
 from netctl.admission.certificates.rotation import Pair, next_contents, read_pair
 from netctl.admission.registration import CRD, SECRET
-from netctl.runtime.manifests import manifests
+from netctl.runtime.manifests import crd_for, manifests
 from netctl.testing import eventually
 from netctl.testing.controlplane.process import free_port
 from netctl.testing.controlplane.rbac import install_rbac
@@ -82,8 +83,8 @@ def replica():
 
 
 @contextlib.asynccontextmanager
-async def balancer(ports):
-    """Stand for the Service: hand each connection to the next replica."""
+async def balancer(ports, ready=None):
+    """Stand for the Service: hand each connection to the next replica, if `ready` allows."""
 
     async def pipe(reader, writer):
         with contextlib.suppress(ConnectionError), contextlib.closing(writer):
@@ -91,12 +92,21 @@ async def balancer(ports):
                 writer.write(data)
 
     async def connect(reader, writer):
+        if ready and not await ready():
+            writer.close()
+            return
         ports.append(ports.pop(0))
         their_reader, their_writer = await asyncio.open_connection("127.0.0.1", ports[0])
         await asyncio.gather(pipe(reader, their_writer), pipe(their_reader, writer))
 
     with contextlib.closing(await asyncio.start_server(connect, "127.0.0.1", 0)) as server:
         yield server.sockets[0].getsockname()[1]
+
+
+def route(port, crd, configuration):
+    for entry in (crd["spec"]["conversion"]["webhook"], *configuration["webhooks"]):
+        path = entry["clientConfig"].pop("service")["path"]
+        entry["clientConfig"]["url"] = f"https://127.0.0.1:{port}{path}"
 
 
 async def test_replicas_agree_and_rotate_with_no_failed_request(
@@ -151,9 +161,7 @@ async def test_replicas_agree_and_rotate_with_no_failed_request(
 
     async with contextlib.AsyncExitStack() as stack:
         port = await stack.enter_async_context(balancer(list(ports)))
-        for entry in (crd["spec"]["conversion"]["webhook"], *configuration["webhooks"]):
-            path = entry["clientConfig"].pop("service")["path"]
-            entry["clientConfig"]["url"] = f"https://127.0.0.1:{port}{path}"
+        route(port, crd, configuration)
         control_plane.install_crds(crd)
         await client.apply(configuration)
         stack.push_async_callback(client.delete, configuration)
@@ -181,6 +189,58 @@ async def test_replicas_agree_and_rotate_with_no_failed_request(
         await client.delete(by_kind["Secret"])
         assert (await eventually(secret))["tls.crt"] == last["tls.crt"]
         await write()
+
+
+async def test_a_first_start_needs_nothing_that_only_a_ready_replica_gives(
+    control_plane, client, namespace
+):
+    """Its cache needs its conversion, and its certificate its own hooks on Secrets and CRDs."""
+    manager, Proxy, Beta, _ = declare("Fresh")
+    control_plane.install_crds(crd_for(Beta))
+    await client.create(resource(f"{GROUP}/v1beta1", "Fresh", "a", namespace, spec={"host": "one"}))
+    seen, port, health = [], free_port(), f"127.0.0.1:{free_port()}"
+
+    @manager.controller(Proxy).reconcile
+    async def note(proxy, ctx):
+        seen.extend(proxy.spec.hosts)
+
+    for guarded in (SECRET, CRD):
+
+        @manager.program.servers[0].validate(guarded)
+        async def check(obj, review):
+            review.warn("seen")
+
+    async def ready():
+        with contextlib.suppress(aiohttp.ClientError):
+            async with aiohttp.request("GET", f"http://{health}/readyz") as reply:
+                return reply.ok
+
+    async def refused():
+        try:
+            await client.dry_run().create(resource("v1", "Secret", "other", namespace))
+        except netctl.ApiError as error:
+            return error.code == 500
+
+    by_kind = {obj["kind"]: obj for obj in manifests(manager.program, namespace, self_signed=True)}
+    crd, configuration = by_kind[CRD.name], by_kind[CONFIGURATION.name]
+    settings = netctl.Settings(
+        kubeconfig=dataclasses.replace(
+            netctl.load_config(control_plane.kubeconfig), namespace=namespace
+        ),
+        health_address=health,
+        webhook_address=f"127.0.0.1:{port}",
+        webhook_self_signed=True,
+    )
+    async with contextlib.AsyncExitStack() as stack:
+        route(await stack.enter_async_context(balancer([port], ready)), crd, configuration)
+        await client.apply(crd)
+        await client.apply(configuration)
+        stack.push_async_callback(client.delete, configuration)
+        await eventually(refused)
+        await stack.enter_async_context(running(manager, settings, synced=False))
+        await eventually(lambda: seen, timeout=90)
+        assert seen == ["one"]
+        await client.delete(crd)
 
 
 async def test_missing_permissions_are_named(control_plane, namespace):

@@ -330,7 +330,10 @@ async def test_removing_a_finalizer_is_not_refused_for_what_it_leaves_unchanged(
     async def fills(site, review):
         site.spec.size = 9
 
-    for hook in (too_small, refuses, crashes, guards):
+    async def cannot_read(site, review):
+        raise netctl.admission.LookupFailed("the API server did not answer in time")
+
+    for hook in (too_small, refuses, crashes, guards, cannot_read):
         webhooks.validate(Site, path=f"/{hook.__name__.replace('_', '-')}")(hook)
     webhooks.mutate(Site, path="/fills")(fills)
     alive = edited(SITE, {"metadata.finalizers": ["a/b", "c/d"]})
@@ -347,6 +350,7 @@ async def test_removing_a_finalizer_is_not_refused_for_what_it_leaves_unchanged(
         assert "patch" in await answer("/fills", alive)
         for arguments in [
             ("/guards", dying),
+            ("/cannot-read", dying),
             ("/too-small", alive),
             ("/too-small", dying, {"spec.undeclared": 1}),
             ("/too-small", dying, {"metadata.labels": {"a": "b"}}),

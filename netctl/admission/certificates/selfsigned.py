@@ -56,6 +56,9 @@ class SelfSigned:
                 advice = "apply the RBAC that `manifests --image` prints"
                 raise ConfigError(f"--webhook-self-signed: {error}; {advice}") from None
             except NetctlError as error:
+                if self._pair:
+                    # `run` fills in the rest. That may take this server, if it has a hook on CRDs.
+                    break
                 await self._back_off(error, failures)
         return None
 
