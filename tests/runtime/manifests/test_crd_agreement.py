@@ -72,6 +72,7 @@ OTHERS = [
     Type(Any, [1, {"a": [None]}, ""], []),
     Type(dict[str, Any], [{}, {"a": {"b": 1}}], [[], "a"]),
     Type(list[int | None], [[1, None]], [["a"]]),
+    Type(set[int | None], [[1]], [[None]]),
     Type(V1Toleration, [{}, {"key": "a", "tolerationSeconds": 5}], [{"key": 1}]),
     Type(
         V1ResourceRequirements,
@@ -83,6 +84,8 @@ OTHERS = [
 WITH_RULES = [
     Type(Literal[1, 2] | str, [1, "any"], [3]),
     Type(dict[int, str], [{"1": "a", "-20": "b"}], [{"one": "a"}, {"01": "a"}]),
+    Type(dict[PORT, str], [{"1": "a", "65535": "b"}], [{"0": "a"}, {"65536": "a"}, {"one": "a"}]),
+    Type(dict[Annotated[str, Meta(max_length=2)], str], [{"\u00e9\u00e9": "a"}], [{"abc": "a"}]),
 ]
 
 

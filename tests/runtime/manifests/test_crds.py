@@ -167,7 +167,18 @@ LIMITS = model(most=(int, 3))
         pytest.param(dict[str, int], {}, "!('a' in self.x)", {}, id="map-that-a-rule-reads"),
         pytest.param(str, "", "!has(self.x) || self.x != ''", None, id="rule-asks-if-it-is-there"),
         pytest.param(Annotated[str, Meta(min_length=1)], "", "self.x != 'a'", None, id="invalid"),
+        pytest.param(Annotated[str, rule("self == oldSelf")], "", "", "", id="cannot-change"),
+        pytest.param(
+            Annotated[str, rule("self != '' && self == oldSelf")], "", "", None, id="also-a-bound"
+        ),
         pytest.param(LIMITS, field(default_factory=LIMITS), "", {"most": 3}, id="model"),
+        pytest.param(
+            Annotated[LIMITS, rule("self == oldSelf")],
+            field(default_factory=LIMITS),
+            "",
+            {"most": 3},
+            id="model-that-cannot-change",
+        ),
         pytest.param(
             User, field(default_factory=lambda: User(name="a")), "", {"name": "a"}, id="built-model"
         ),

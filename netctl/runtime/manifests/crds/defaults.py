@@ -2,7 +2,8 @@
 
 An empty default (`""`, `[]`, `{}`) means to a model what an absent field means. Stating them all
 would fill every stored object with empty fields and make CEL's `has()` always true. So one is
-stated only where the server needs it: for a rule that reads the field, or for a list's key.
+stated only where the server needs it: for a rule that reads the field or guards its changes, or for
+a list's key.
 """
 
 import re
@@ -13,7 +14,7 @@ from netctl.api.codec import Json
 from netctl.runtime.manifests.crds.scalars import RULES
 
 # With one of these an empty value may be invalid, and the server refuses an invalid default.
-_CONSTRAINTS = {"minLength", "minItems", "minProperties", "pattern", "format", "enum", RULES}
+_CONSTRAINTS = {"minLength", "minItems", "minProperties", "pattern", "format", "enum"}
 
 
 def settle_defaults(node: Json, rules: Sequence[str] = (), keys: Sequence[str] = ()) -> None:
@@ -34,12 +35,18 @@ def settle_defaults(node: Json, rules: Sequence[str] = (), keys: Sequence[str] =
 
 
 def _needed(name: str, field: Json, rules: Sequence[str]) -> bool:
+    own = [entry["rule"] for entry in field.get(RULES, ())]
+    # The server skips a rule with `oldSelf` if the field is absent before or after. Without the
+    # default, a field that cannot change could be removed, and then set to anything. With
+    # `&&`, a rule may also have a part that the default fails.
+    transitions = bool(own) and all("oldSelf" in rule and "&&" not in rule for rule in own)
     if "properties" not in field:
-        return _read_by(rules, name) and not field.keys() & _CONSTRAINTS
+        may_be_invalid = field.keys() & _CONSTRAINTS or (own and not transitions)
+        return (transitions or _read_by(rules, name)) and not may_be_invalid
     # The defaults inside a model apply only if the model is there. But its rules may be meant to
     # refuse one that has nothing but defaults.
     has_defaults = any("default" in inner for inner in field["properties"].values())
-    return _read_by(rules, name) or (has_defaults and RULES not in field)
+    return transitions or _read_by(rules, name) or (has_defaults and not own)
 
 
 def _read_by(rules: Sequence[str], name: str) -> bool:

@@ -3,6 +3,7 @@
 import inspect
 import json
 import re
+from collections.abc import Iterator
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -167,6 +168,7 @@ def _list(found: types.CollectionType, place: _Place) -> Json:
     node = {"type": "array", "items": items} | _lengths(found, "Items")
     if isinstance(found, types.SetType | types.FrozenSetType):
         node["x-kubernetes-list-type"] = "set"
+        items.pop("nullable", None)  # which the server allows in no set
         # The server compares the members of a set only if each is replaced as a whole.
         if items.get("type") == "object":
             items["x-kubernetes-map-type"] = "atomic"
@@ -180,13 +182,28 @@ def _map(found: types.DictType, place: _Place) -> Json:
     keys, values = _schema(found.key_type, place.at("{}")), _element(found.value_type, place)
     if "enum" in keys:
         return node | {"properties": {str(key): dict(values) for key in keys["enum"]}}
-    pattern = "^(0|-?[1-9][0-9]{0,17})$" if keys.get("type") == "integer" else keys.get("pattern")
-    if pattern:
-        check = f"self.all(key, key.matches({json.dumps(pattern, ensure_ascii=False)}))"
-        node[RULES] = [{"rule": check, "message": f"every key must match {pattern}"}]
+    if checks := " && ".join(_key_checks(keys)):
+        message = f"every key must satisfy {checks}"
+        node[RULES] = [{"rule": f"self.all(key, {checks})", "message": message}]
     elif isinstance(found.value_type, types.AnyType):
         return node | ANYTHING
     return node | {"additionalProperties": values}
+
+
+def _key_checks(keys: Json) -> Iterator[str]:
+    """Yield the bounds of a map's keys as CEL, since a schema has no other place for them."""
+    pattern = "^(0|-?[1-9][0-9]{0,17})$" if keys.get("type") == "integer" else keys.get("pattern")
+    if pattern:
+        yield f"key.matches({json.dumps(pattern, ensure_ascii=False)})"
+    for bound, test in {
+        "minLength": "size(key) >= {}",
+        "maxLength": "size(key) <= {}",
+        "minimum": "int(key) > {}" if keys.get("exclusiveMinimum") else "int(key) >= {}",
+        "maximum": "int(key) < {}" if keys.get("exclusiveMaximum") else "int(key) <= {}",
+        "multipleOf": "int(key) % {} == 0",
+    }.items():
+        if bound in keys:
+            yield test.format(keys[bound])
 
 
 def _element(found: types.Type, place: _Place) -> Json:
