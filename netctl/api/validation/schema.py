@@ -90,7 +90,10 @@ def closest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | Non
 
 
 def _walk(field: Field, schema: Any) -> Iterator[tuple[Field, Any]]:
-    """Yield a field and those below it, each with its schema, until the findings are full."""
+    """Yield a field and those below it, each with its schema, until the findings are full.
+
+    Most values are text where text is expected. They are passed over, as they cannot be wrong.
+    """
     expected, value = _resolved(schema), field.value
     yield field, expected
     below: Iterable[tuple[str | int, Any]] = ()
@@ -108,17 +111,14 @@ def _walk(field: Field, schema: Any) -> Iterator[tuple[Field, Any]]:
     for step, inner in below:
         if field.findings.full or field.broken:
             return
-        yield from _walk(field[step], inner)
+        item = value[step] if isinstance(step, int) else value.get(step)
+        if not (item and type(item) is str and type(inner) is types.StrType):
+            yield from _walk(field[step], inner)
 
 
 def _resolved(schema: Any) -> Any:
     """Reduce each way to write a schema to an `_Object`, a function or one of msgspec's types."""
-    match schema:
-        case types.Metadata():
-            return _resolved(schema.type)
-        case types.UnionType():
-            others = [part for part in schema.types if not isinstance(part, types.NoneType)]
-            return _resolved(others[0]) if len(others) == 1 else schema
+    match schema := _unwrapped(schema):
         case types.StructType():
             return _model_schema(schema.cls)
         case types.Type() | _Unknown():
@@ -131,6 +131,16 @@ def _resolved(schema: Any) -> Any:
     return schema if is_function else _resolved(_type_info(schema))
 
 
+def _unwrapped(schema: Any) -> Any:
+    """Take `Annotated` and `| None` off one of msgspec's types."""
+    if type(schema) is types.Metadata:
+        return _unwrapped(schema.type)
+    if type(schema) is types.UnionType:
+        others = [part for part in schema.types if not isinstance(part, types.NoneType)]
+        return _unwrapped(others[0]) if len(others) == 1 else schema
+    return schema
+
+
 _type_info = functools.cache(types.type_info)
 
 
@@ -139,7 +149,7 @@ def _model_schema(model: type) -> _Object:
     info = types.type_info(model)
     assert isinstance(info, types.StructType)
     return _Object(
-        {part.encode_name: part.type for part in info.fields},
+        {part.encode_name: _unwrapped(part.type) for part in info.fields},
         tuple(part.encode_name for part in info.fields if part.required),
         tuple(key for base in model.__mro__ for key in _UNCHECKED.get(base, ())),
     )
@@ -181,7 +191,9 @@ def _check(field: Field, expected: Any) -> None:
 
 def _check_required(field: Field, expected: _Object) -> None:
     given = field.mapping()
-    if given is None or not (missing := [key for key in expected.required if field[key].absent]):
+    if given is None or field.broken:
+        return
+    if not (missing := [key for key in expected.required if given.get(key) is None]):
         return
     # A misspelt key is reported as unknown. It is not reported again as missing.
     strays = islice((key for key in given if key not in expected.properties), _KEYS_NAMED)
