@@ -8,6 +8,7 @@ from typing import Any, TypeVar, overload
 
 import msgspec
 
+from netctl.api import builtin
 from netctl.api.codec import Json, dump
 from netctl.api.conditions import OneTransition
 from netctl.api.kinds import kind_of, read_meta
@@ -17,7 +18,7 @@ from netctl.base.errors import ConfigError
 from netctl.client import lists
 from netctl.client.core import Ref
 from netctl.client.deletes import proves_gone
-from netctl.client.errors import ApiError, Conflict, Invalid, NotFound
+from netctl.client.errors import ApiError, Conflict, Forbidden, Invalid, NotFound
 from netctl.client.reads import Reads
 from netctl.client.targets import Target, version_read
 
@@ -51,12 +52,19 @@ class Edits(Reads):
         status: bool = False,
         strategic: bool = False,
     ) -> T:
-        """Send a merge patch (a dict) or a JSON patch (a list), whatever the object's version."""
+        """Send a merge patch (a dict) or a JSON patch (a list), whatever the object's version.
+
+        If `obj` has been deleted, this raises `NotFound`, even if another object now has its name.
+        """
         target: Target[T] = await self._target(obj, status)
         media = "application/strategic-merge-patch+json" if strategic else _MERGE_PATCH
         if isinstance(patch, builtins.list):
             media = _JSON_PATCH
-        return await self._store(target, "PATCH", target.path(status=status), dump(patch), media)
+        if not target.meta.uid:
+            return await self._store(
+                target, "PATCH", target.path(status=status), dump(patch), media
+            )
+        return await self._patch_same(target, dump(patch), media, status)
 
     @contextlib.asynccontextmanager
     async def edit(self, obj: T, *, status: bool = False) -> AsyncIterator[T]:
@@ -129,15 +137,38 @@ class Edits(Reads):
                 if not proves_gone(error, await self._target(obj)):
                     raise
 
+    async def _patch_same(self, target: Target[T], patch: Patch, media: str, status: bool) -> T:
+        """Send a patch that fails on an object that has only taken the target's name."""
+        path, uid = target.path(status=status), target.meta.uid
+        if isinstance(patch, builtins.list):
+            patch = [{"op": "test", "path": "/metadata/uid", "value": uid}, *patch]
+        else:
+            metadata = {"uid": uid} | (patch.get("metadata") or {})
+            patch = patch | {"metadata": metadata}
+            if status and builtin.namespaced(target.kind.group, target.kind.name) is None:
+                # A custom resource's status ignores the UID. The version tells as much, and if
+                # that is out of date, a read does.
+                version = {"resourceVersion": target.meta.resource_version}
+                with contextlib.suppress(Conflict):
+                    first = patch | {"metadata": version | metadata}
+                    return await self._store(target, "PATCH", path, first, media)
+                with contextlib.suppress(Forbidden):
+                    await self._read_same(target)
+        try:
+            return await self._store(target, "PATCH", path, patch, media)
+        except Invalid as error:
+            # The server refuses to change a UID, and names no field if a JSON patch's test fails.
+            if any(cause.field == "metadata.uid" for cause in error.causes):
+                raise _replaced(target) from None
+            if media == _JSON_PATCH and not error.causes:
+                with contextlib.suppress(Forbidden):
+                    await self._read_same(target)
+            raise
+
     async def _modify_once(
         self, target: Target[T], change: Callable[[T], object], status: bool
     ) -> T:
-        raw = await self._read(target, lists.accept(target.kind))
-        if target.meta.uid and read_meta(raw).uid != target.meta.uid:
-            name = f"{target.kind.name} {target.meta.key}"
-            gone = NotFound(404, "NotFound", f"{name} was deleted, and another has taken its name")
-            gone.plural, gone.name = target.resource.plural, target.meta.name
-            raise gone
+        raw = await self._read_same(target)
         edit = Edit(target.kind.decode(raw), fresh=True)
         with OneTransition():
             if inspect.isawaitable(outcome := change(edit.obj)):
@@ -161,6 +192,13 @@ class Edits(Reads):
     async def _set_finalizers(self, obj: object, finalizers: builtins.list[str]) -> None:
         fresh = await self._send_patch(obj, {"metadata": {"finalizers": finalizers}}, False)
         kind_of(obj).overwrite(obj, fresh)
+
+    async def _read_same(self, target: Target[T]) -> bytes:
+        """Read the object, and never one that has only taken its name."""
+        raw = await self._read(target, lists.accept(target.kind))
+        if target.meta.uid and read_meta(raw).uid != target.meta.uid:
+            raise _replaced(target)
+        return raw
 
     async def _read_unchanged(self, target: Target[T]) -> bytes:
         version = version_read(target)
@@ -193,6 +231,13 @@ class Edits(Reads):
         if self._dry_run:
             target.kind.remember(fresh, None)  # the server holds something else
         return fresh
+
+
+def _replaced(target: Target[Any]) -> NotFound:
+    name = f"{target.kind.name} {target.meta.key}"
+    gone = NotFound(404, "NotFound", f"{name} was deleted, and another has taken its name")
+    gone.plural, gone.name = target.resource.plural, target.meta.name
+    return gone
 
 
 def _conditional(patch: Patch, version: str, uid: str) -> tuple[object, str]:

@@ -288,3 +288,8 @@ def test_a_dict_is_dumped_as_a_copy_whatever_it_holds(value, sent):
     given = {"spec": {"field": value}}
     assert dump(given) == {"spec": {"field": sent}}
     assert dump(given)["spec"] is not given["spec"]
+
+
+def test_empty_metadata_is_not_sent_even_if_it_was_given():
+    given = ObjectMeta(name="a", namespace="", resource_version="", labels={}, finalizers=[])
+    assert dump(given) == {"name": "a"}

@@ -208,3 +208,23 @@ async def test_an_edit_after_a_dry_run_is_not_misled_by_it(client, obj, namespac
     with pytest.raises(ConfigError, match="would lose data"):
         async with client.edit(obj):
             rename(obj.spec)
+
+
+@pytest.mark.parametrize("field", ["spec", "status"])
+@pytest.mark.parametrize("as_steps", [False, True], ids=["merge", "json"])
+@pytest.mark.parametrize("custom", [False, True], ids=["built-in", "custom"])
+async def test_patch_spares_a_namesake(client, namespace, field, as_steps, custom):
+    new = gizmo(namespace, "a", size=1)
+    if not custom:
+        new |= {"apiVersion": "v1", "kind": "ResourceQuota", "spec": {}}
+    old = await client.create(new)
+    await client.delete(old)
+    namesake = await client.create(new)
+    value = {"hard": {"pods": "1"}}
+    patch = [{"op": "add", "path": f"/{field}", "value": value}] if as_steps else {field: value}
+    with pytest.raises(NotFound, match="another has taken its name"):
+        await client.patch(old, patch, status=field == "status")
+    assert await client.get(kind_of(new), "a", namespace) == namesake
+    await client.patch(namesake, {"metadata": {"labels": {"now": "stale"}}})
+    patched = await client.patch(namesake, patch, status=field == "status")
+    assert patched[field]["hard"] == value["hard"]
