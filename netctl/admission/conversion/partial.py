@@ -62,7 +62,7 @@ def without_defaults(value: Any, schema: Json) -> Any:
     return {
         key: without_defaults(item, inner)
         for key, item in value.items()
-        if item != (inner := inside(schema, key)).get("default")
+        if item != (inner := inside(schema, key)).get("default", _DIFFERS)
     }
 
 

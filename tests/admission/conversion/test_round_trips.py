@@ -6,6 +6,7 @@ import pytest
 
 import netctl
 from netctl.admission.conversion.bounds import out_of_bounds
+from netctl.admission.conversion.partial import without_defaults
 from netctl.admission.conversion.steps import ANNOTATION, ConversionFailed
 from netctl.testing import check_round_trips
 from tests.support.admission import edited, resource
@@ -121,6 +122,11 @@ def test_what_is_missing_stays_missing_and_the_rest_is_converted():
     stored = KIND.convert(old, V1)
     assert stored == resource(V1, "Proxy", "a", spec={"replicas": 2})
     assert KIND.convert(stored, BETA) == old
+
+
+def test_a_null_is_no_default():
+    schema = {"properties": {"size": {"default": 1}}}
+    assert without_defaults({"size": 1, "any": {"a": None}}, schema) == {"any": {"a": None}}
 
 
 def test_an_object_that_does_not_fit_comes_back_whole():
