@@ -14,7 +14,7 @@ from netctl.admission.reads import Reads
 from netctl.admission.review import Refused, Review
 from netctl.admission.wire import Request
 from netctl.api.codec import DecodeError, Json
-from netctl.api.kinds import Kind, ModelKind
+from netctl.api.kinds import Kind, ModelKind, read_meta
 from netctl.api.model import Model
 from netctl.api.patch.edit import mutation
 from netctl.api.validation.fields import Field, comparable
@@ -83,6 +83,9 @@ class AdmissionResponder:
         try:
             _check_kinds(kind, request, raw)
             obj = kind.decode(raw)
+            if request.operation == "DELETE" and not request.name:
+                # When a collection is deleted, the API server names none of its objects.
+                request = msgspec.structs.replace(request, name=read_meta(raw).name)
         except (DecodeError, ValueError) as error:
             return _refusal(400, f"cannot review this as a {kind.name}: {error}"), False
         review = Review(request, kind, self._reads, arrived + timeout * _READS_SHARE)

@@ -11,7 +11,7 @@ from netctl.admission import Refused, Webhooks
 from netctl.runtime.manifests import manifests, to_yaml
 from netctl.testing import RequestFailed
 from netctl.testing.webhooks import registered_webhooks
-from tests.support.admission import running
+from tests.support.admission import resource, running
 
 MAPS = netctl.kind("v1", "ConfigMap")
 
@@ -122,3 +122,17 @@ def test_a_kind_that_has_only_a_hook_gets_its_crd():
     manager = netctl.Manager("rules")
     Webhooks(manager).validate(Rule)(edit_dict)
     assert manifests(manager.program, "default")[0]["metadata"]["name"] == "rules.example.com"
+
+
+async def test_deleting_a_collection_names_each_object(run_manager, client, namespace):
+    manager = netctl.Manager("guard")
+
+    @Webhooks(manager).validate(MAPS, operations=["DELETE"])
+    async def guard(obj, review):
+        if review.name == "precious":
+            raise Refused("it stays")
+
+    await run_manager(manager)
+    await client.create(resource("v1", "ConfigMap", "precious", namespace))
+    with pytest.raises(netctl.Forbidden, match="it stays"):
+        await client.transport.request("DELETE", f"/api/v1/namespaces/{namespace}/configmaps")
