@@ -1,6 +1,7 @@
 """Waiting for one object to reach a state. It is watched, not polled."""
 
 import contextlib
+import inspect
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from typing import Any, TypeVar, overload
 
@@ -11,7 +12,7 @@ from netctl.api.kinds import kind
 from netctl.api.selectors import field_selector
 from netctl.base.backoff import Backoff
 from netctl.base.deadline import Deadline
-from netctl.base.errors import NetctlError
+from netctl.base.errors import ConfigError, NetctlError
 from netctl.base.text import quoted
 from netctl.client.core import Ref
 from netctl.client.errors import ApiError, Gone, NotFound, Unreachable, is_bare_404
@@ -55,7 +56,7 @@ class Waits(Reads):
                 state = await anext(states)
                 if state is not None:
                     found = target.kind.decode(msgspec.json.encode(state))
-                    if _holds(state, condition) if isinstance(condition, str) else condition(found):
+                    if _passes(condition, state, found):
                         return found
                 elif target.meta.uid:
                     gone = NotFound(404, "NotFound", f"{_name(target)} has been deleted")
@@ -109,6 +110,14 @@ class Waits(Reads):
                     raise
                 failures.append(error)
                 await self._clock.sleep(_BACKOFF.delay(len(failures) - 1))
+
+
+def _passes(condition: str | Callable[[T], object], state: Json, found: T) -> bool:
+    answer = _holds(state, condition) if isinstance(condition, str) else condition(found)
+    if inspect.iscoroutine(answer):  # which would count as true
+        answer.close()
+        raise ConfigError("wait_for's test must be a plain function, not an async one")
+    return bool(answer)
 
 
 def _holds(state: Json, condition: str) -> bool:

@@ -203,6 +203,8 @@ class Manager:
 
     def add_check(self, name: str, check: Check, *, liveness: bool = False) -> None:
         """Add a check to /readyz or /healthz. It returns None or the problem, and only reads."""
+        if inspect.iscoroutinefunction(check):
+            raise ConfigError(f"make the check {name!r} a plain function: it runs on a thread")
         self._declaring()
         (self.program.liveness if liveness else self.program.readiness)[name] = check
 

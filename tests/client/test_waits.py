@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from netctl import NotFound, Ref
+from netctl import ConfigError, NotFound, Ref, kind
 from netctl.client.waits import WaitTimeout, _holds
 from netctl.testing import eventually
 from tests.support.informers import relayed  # noqa: F401 - a fixture
@@ -58,3 +58,11 @@ async def test_a_404_is_not_taken_for_gone(relayed, relay, namespace):  # noqa: 
     stored = await relayed.create(config_map(namespace, "a"))
     with relay.misroute(), pytest.raises(WaitTimeout, match=r"did not go away in 1 s"):
         await relayed.wait_until_gone(stored, timeout=1)
+
+
+async def test_an_async_test_is_refused_and_not_taken_for_true(client):
+    async def never(namespace):
+        return False
+
+    with pytest.raises(ConfigError, match="plain function"):
+        await client.wait_for(Ref(kind("v1", "Namespace"), "default"), never)

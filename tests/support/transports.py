@@ -67,6 +67,9 @@ async def http_server(handler, serving_files=None):
         await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=tls, backlog=1024).start()
         yield runner.addresses[0][1]
     finally:
+        for connection in runner.server.connections:
+            if connection.transport:
+                connection.transport.abort()  # a TLS goodbye would outlast the test's event loop
         await runner.cleanup()
 
 

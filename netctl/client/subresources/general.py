@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 import msgspec
 
@@ -82,6 +82,7 @@ class GeneralVerbs(ClientCore):
 
         `body` is a dict or a model. For PATCH, a dict is a merge patch and a list a JSON patch.
         """
+        _check_method(method)
         target, path = await self._subresource(obj, name)
         if method == "GET":
             return _json(await self._read(target, JSON, name, params))
@@ -115,8 +116,7 @@ class GeneralVerbs(ClientCore):
         `body` is bytes, or else is sent as JSON. Credentials, retries, errors and the check of
         leadership are as for any verb, but caches are not told of what it writes.
         """
-        if method not in ("GET", "POST", "PUT", "PATCH", "DELETE"):
-            raise ConfigError(f"the method must be GET, POST, PUT, PATCH or DELETE, not {method!r}")
+        _check_method(method)
         if self._dry_run and method != "GET":
             raise ConfigError("a raw request has no dry run, as not every path would honour it")
         if params and "?" in path:
@@ -133,6 +133,11 @@ class GeneralVerbs(ClientCore):
             accept=accept,
             before_send=None if method == "GET" else write_guard.get(),
         )
+
+
+def _check_method(method: str) -> None:
+    if method not in get_args(Method):
+        raise ConfigError(f"the method must be GET, POST, PUT, PATCH or DELETE, not {method!r}")
 
 
 def _media_type(method: Method, body: object) -> str:

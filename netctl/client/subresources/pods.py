@@ -94,6 +94,9 @@ class PodVerbs(ClientCore):
 
         if isinstance(command, str) or not command:
             raise ConfigError('give the command as a list of words, such as ["sh", "-c", "date"]')
+        if not isinstance(stdin, bytes | AsyncIterable | None):
+            # Found out later, this would leave the command running with no input.
+            raise ConfigError(f"stdin is bytes or an async iterable of them, not {type(stdin)}")
         if self._dry_run:
             raise ConfigError("a command has no dry run")
         target, path = await self._subresource(pod, "exec")

@@ -18,8 +18,7 @@ from netctl.base.clock import Clock
 from netctl.base.logs import get_logger
 from netctl.base.metrics import Registry
 from netctl.cache.changes import Change
-from netctl.runtime.controller import echoes
-from netctl.runtime.controller.threads import Threads
+from netctl.runtime.controller import echoes, threads
 from netctl.workqueue.queue import LOW_PRIORITY, WorkQueue
 
 log = get_logger(__name__)
@@ -63,7 +62,7 @@ class Attempt:
         self.task: asyncio.Task[Any] | None = task
         #: How many times the key has woken itself since anything else did.
         self.streak = streak
-        self.writes, self.threads = echoes.Writes(), Threads()
+        self.writes, self.threads = echoes.Writes(), threads.Threads()
         self.held: list[tuple[str, Change[Any]]] = []
         self.began = self.ended = 0.0
         #: True until the reconciler has returned.
@@ -105,7 +104,8 @@ class Attempts:
     def enqueue(self, key: Key, after: float, cause: Cause, priority: int = 0) -> None:
         """Wake a key because the program asks for it."""
         attempt = self.running.get(key)
-        if attempt and after < AT_ONCE and attempt.task is asyncio.current_task():
+        # The reconcile's own tasks and threads inherit `threads.current`, and nothing else has it.
+        if attempt and after < AT_ONCE and threads.current.get() is attempt.threads:
             attempt.again = True
         elif after > 0:
             self._queue.add_after(key, after)

@@ -43,6 +43,8 @@ class Objects:
             return True
         if not deleted and self.awaits_finalizer(change):
             return True
+        if deleted and self._controller.unselected and self._has_finalizer(change.object):
+            return True  # it has only left the selector, and its deletion may have begun by now
         if functions.only:
             selected = [self._selects(state) for state in change.states]
             if not any(selected):
@@ -55,9 +57,11 @@ class Objects:
         """Say whether a change starts a deletion that one of our finalizers is holding up."""
         if not (change.terminating and self._functions.finalizers):
             return False
-        *old, new = map(meta, change.states)
-        began = not (old and old[0].deletion_timestamp)
-        return began and not self._functions.finalizers.keys().isdisjoint(new.finalizers)
+        began = change.old is None or not meta(change.old).deletion_timestamp
+        return began and self._has_finalizer(change.object)
+
+    def _has_finalizer(self, obj: object) -> bool:
+        return not self._functions.finalizers.keys().isdisjoint(meta(obj).finalizers)
 
     def _selects(self, obj: object) -> bool:
         """Run the `only` test. If it raises, the reconcile runs it again and reports the error."""

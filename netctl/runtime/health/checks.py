@@ -9,22 +9,23 @@ from netctl.runtime.sharding.sharder import Sharder
 def informers(program: Program, patience: float) -> str | None:
     """Name the caches that are not filled, or have had only errors for `patience` seconds.
 
-    A lost namespace is named but passes: an unready pod would serve no namespace's webhooks.
+    Two things are named but pass, because an unready pod is sent no webhooks: a lost namespace,
+    and a kind whose cache needs our own conversion webhook.
     """
     problems: list[str] = []
-    lost: list[str] = []
+    remarks: list[str] = []
     for informer in program.informers:
-        if (informer.kind.group, informer.kind.name) in program.converted:
-            continue  # filling it takes our conversion webhook, which only ready pods are asked for
+        converted = (informer.kind.group, informer.kind.name) in program.converted
+        found = remarks if converted else problems
         if not informer.synced:
-            problems.append(str(informer.not_synced()))
+            found.append(str(informer.not_synced()))
         elif forbidden := informer.lost:
-            lost += forbidden.values()
+            remarks += forbidden.values()
         elif (trouble := informer.trouble) and trouble.seconds >= patience:
-            problems.append(f"for {trouble.seconds:.0f} s, {trouble.cause}")
+            found.append(f"for {trouble.seconds:.0f} s, {trouble.cause}")
     if problems:
-        return "; ".join(problems + lost)
-    return Remark("; ".join(lost)) if lost else None
+        return "; ".join(problems + remarks)
+    return Remark("; ".join(remarks)) if remarks else None
 
 
 def election(elector: LeaderElector | Sharder | None, patience: float) -> str | None:

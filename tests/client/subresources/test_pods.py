@@ -99,6 +99,13 @@ async def test_a_failing_source_of_stdin_fails_the_call(client, pod):
         await stdout(client.exec(pod, ["cat"], stdin=pieces()))
 
 
+@pytest.mark.parametrize("stdin", ["text", [b"a"]])
+async def test_unusable_stdin_is_refused_before_the_command_starts(client, pod, kubelet, stdin):
+    with pytest.raises(ConfigError, match="stdin"):
+        await stdout(client.exec(pod, ["cat"], stdin=stdin))
+    assert not kubelet.requests
+
+
 async def test_an_exit_status_is_raised(client, pod):
     with pytest.raises(CommandFailed, match="status 3") as caught:
         await stdout(client.exec(pod, ["exit", "3"]))

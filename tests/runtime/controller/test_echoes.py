@@ -96,9 +96,16 @@ async def test_a_key_that_keeps_waking_itself_is_slowed_and_named_once(rig, capl
     assert [record["keeps_changing"] for record in records(caplog, "waking itself")] == [field]
 
 
-async def test_enqueueing_its_own_key_is_slowed_too(rig):
+@pytest.mark.parametrize("where", ["itself", "task", "thread"])
+async def test_enqueueing_its_own_key_is_slowed_too(rig, where):
+    async def enqueue(key):
+        controller.enqueue(key)
+
     async def reconcile(gadget, ctx):
-        controller.enqueue(ctx.key)
+        if where == "thread":
+            await asyncio.to_thread(controller.enqueue, ctx.key)
+        else:
+            await (asyncio.gather(enqueue(ctx.key)) if where == "task" else enqueue(ctx.key))
 
     controller = rig.controller(reconcile)
     await rig.add()

@@ -64,6 +64,25 @@ async def test_the_same_finalizer_of_another_installation_is_left_alone(rig, cli
     assert (calls, (await rig.find()).metadata.finalizers) == ([], [FINALIZER])
 
 
+async def test_no_filter_hides_that_an_object_with_our_finalizer_has_left(rig, client):
+    source, calls = rig.manager.informer(Gadget, labels=MINE), []
+    controller = rig.manager.controller(source, when=lambda change: change.type == "added")
+
+    @controller.finalize(FINALIZER)
+    async def clean_up(gadget, ctx):
+        calls.append(gadget.metadata.labels)
+        if gadget.metadata.labels:
+            raise netctl.TerminalError("not while it is gold")
+
+    gadget = await rig.add(labels=MINE)
+    await rig.start()
+    await rig.settled()
+    await client.delete(gadget)
+    await until(lambda: calls)
+    await rig.patch(LEAVE)
+    await client.wait_until_gone(gadget)
+
+
 def entry(manager, *finalizers):
     owned = {f'v:"{name}"': {} for name in finalizers}
     return {"manager": manager, "fieldsV1": {"f:metadata": {"f:finalizers": owned}}}

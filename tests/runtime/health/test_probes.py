@@ -67,6 +67,18 @@ async def test_any_request_gets_a_fitting_answer_beside_a_silent_client(
     assert not gadgets.errors(caplog)
 
 
+def test_an_async_check_is_refused():
+    with pytest.raises(netctl.ConfigError, match="plain function"):
+        netctl.Manager("checked").add_check("mine", asyncio.sleep)
+
+
+async def test_an_unfilled_cache_that_needs_our_conversion_is_named_and_passes(rig):
+    informer = rig.manager.informer(netctl.kind("absent.netctl.test/v1", "Absent"))
+    rig.manager.program.converted.add((informer.kind.group, informer.kind.name))
+    rig.launch(probes=True)
+    assert "Absent" in await rig.answers("/readyz", 200)
+
+
 async def test_a_check_that_raises_has_failed(rig):
     rig.manager.add_check("mine", lambda: str(1 / 0))
     await rig.start(probes=True)
