@@ -57,8 +57,8 @@ def _dump(value: Any, defaults: bool) -> Any:
             mode="json", by_alias=True, exclude_none=True, warnings=False, fallback=dump
         )
     if (read := _reader(form)) is not None:
-        members = read(value)
-        dumped = {k: v if type(v) in SCALARS else _dump(v, defaults) for k, v in members.items()}
+        contents = read(value)
+        dumped = {k: v if type(v) in SCALARS else _dump(v, defaults) for k, v in contents.items()}
         if form is not dict and isinstance(form, msgspec.StructMeta):
             for key in only_defaulted(value, defaults=defaults):
                 del dumped[key]
@@ -80,7 +80,7 @@ def dump_leaf(value: Any) -> Any:
     return msgspec.to_builtins(value)
 
 
-def members_of(value: Any) -> Json | None:
+def contents_of(value: Any) -> Json | None:
     """Return what a dict or model holds, by wire name and not yet dumped; None for other values.
 
     A model's None fields are left out. The result must not be changed.
@@ -143,24 +143,24 @@ def _dumps_itself(form: Any) -> bool:
 
 @functools.cache
 def _reader(form: Any) -> Callable[[Any], Json] | None:
-    """Make `members_of` for one type, with all that depends only on the type decided."""
+    """Make `contents_of` for one type, with all that depends only on the type decided."""
     if issubclass(form, dict):
-        return _dict_members
+        return _dict_contents
     if is_struct(form):
         read, wire_names = _struct_reader(form), form.__struct_encode_fields__
     elif is_package_model(form):
         read, wire_names = _package_reader(form), [f.wire_name for f in package_fields(form)]
     else:
         return None
-    return read if _MICRO_TIMES.isdisjoint(wire_names) else lambda part: _dict_members(read(part))
+    return read if _MICRO_TIMES.isdisjoint(wire_names) else lambda part: _dict_contents(read(part))
 
 
-def _dict_members(members: dict[Any, Any]) -> Json:
-    if not _all_text(map(type, members)):
-        members = {str(dump(key)): item for key, item in members.items()}
-    if not _MICRO_TIMES.isdisjoint(members):
-        members = members | {k: _micro_time(members[k]) for k in _MICRO_TIMES & members.keys()}
-    return members
+def _dict_contents(contents: dict[Any, Any]) -> Json:
+    if not _all_text(map(type, contents)):
+        contents = {str(dump(key)): item for key, item in contents.items()}
+    if not _MICRO_TIMES.isdisjoint(contents):
+        contents = contents | {k: _micro_time(contents[k]) for k in _MICRO_TIMES & contents.keys()}
+    return contents
 
 
 def _struct_reader(model: Any) -> Callable[[Any], Json]:
@@ -168,8 +168,8 @@ def _struct_reader(model: Any) -> Callable[[Any], Json]:
 
     def read(part: Any) -> Json:
         fields = zip(names, astuple(part))  # noqa: B905 - a keyword would double the cost
-        members = {key: item for key, item in fields if item is not None and item is not unset}
-        return members | {config.tag_field: config.tag} if config.tag_field else members
+        contents = {key: item for key, item in fields if item is not None and item is not unset}
+        return contents | {config.tag_field: config.tag} if config.tag_field else contents
 
     return read
 

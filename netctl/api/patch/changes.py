@@ -17,8 +17,8 @@ from netctl.api.codec import Json, dump
 from netctl.api.codec.dumping import (
     SCALARS,
     assigned_since,
+    contents_of,
     dump_leaf,
-    members_of,
     only_defaulted,
 )
 from netctl.api.patch.views import Path, Untouched, at, opened, same, source, view
@@ -79,8 +79,8 @@ class Changes:
         if isinstance(new, _CONTAINERS) and not self._trimmed and same(new, old):
             return _SAME
         if type(new) not in SCALARS:
-            if (members := members_of(new)) is not None:
-                return self._members(new, members, old, stored, path)
+            if (contents := contents_of(new)) is not None:
+                return self._fields(new, contents, old, stored, path)
             if isinstance(new, (list, tuple)):
                 return self._items(new, old, stored, path)
             new = dump_leaf(new)
@@ -90,12 +90,12 @@ class Changes:
             self.dropped.append(path)
         return new
 
-    def _members(self, part: Any, members: Json, old: Any, stored: Any, path: Path) -> Any:
+    def _fields(self, part: Any, contents: Json, old: Any, stored: Any, path: Path) -> Any:
         is_new = not isinstance(old, dict)
         if is_new and isinstance(old, list):
             self.dropped.append(path)
         notes = notes_of(part)
-        if not (notes or is_new or isinstance(part, dict)) and same(members, old):
+        if not (notes or is_new or isinstance(part, dict)) and same(contents, old):
             return _SAME  # only a model that holds no other can equal its view
         replaces = is_new or (notes and self._replaces(part, old, path))
         assigned = assigned_since(part, GIVEN if replaces else self._since) if notes else ()
@@ -108,14 +108,14 @@ class Changes:
             stored = opened(old) if isinstance(part, dict) else {}
 
         changed: Json = {}
-        for key, new in members.items():
+        for key, new in contents.items():
             was = old.get(key)
             if type(new) is type(was) and type(new) in SCALARS and new == was:
                 change = _SAME
             elif is_new and key in defaulted:
                 continue
             else:
-                change = self._member(new, was, stored.get(key), (*path, key))
+                change = self._field(new, was, stored.get(key), (*path, key))
             if change is not _SAME:
                 if (
                     isinstance(part, dict)
@@ -126,7 +126,7 @@ class Changes:
                 changed[key] = None if key in defaulted else change
             elif key in assigned and stored.get(key) is None:
                 changed[key] = dump(new)  # it was shown as a default, and is now meant
-        for key in old.keys() - members.keys():
+        for key in old.keys() - contents.keys():
             if self._value(None, old[key], None, (*path, key)) is not _SAME:
                 changed[key] = None
         if not (changed or is_new):
@@ -136,17 +136,17 @@ class Changes:
             if change is None:
                 del result[key]
         if is_new and isinstance(part, dict):
-            result |= {key: None for key, new in members.items() if new is None}
+            result |= {key: None for key, new in contents.items() if new is None}
         return result
 
     def _replaces(self, part: object, old: Any, path: Path) -> bool:
         """Say whether a part stands where another was, of which it is no copy."""
         return isinstance(old, dict) and source(old) is not part and self._home(part) != path
 
-    def _member(self, new: Any, old: Any, stored: Any, path: Path) -> Any:
+    def _field(self, new: Any, old: Any, stored: Any, path: Path) -> Any:
         """Do `_value` for a field, into which a model may have been moved from elsewhere."""
         is_model = (
-            source(old) is not new and not isinstance(new, dict) and members_of(new) is not None
+            source(old) is not new and not isinstance(new, dict) and contents_of(new) is not None
         )
         if is_model and (home := self._home(new)) and home != path:
             if isinstance(old, _CONTAINERS):

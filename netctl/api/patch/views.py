@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import msgspec
 
 from netctl.api.codec import fields_of, without_none
-from netctl.api.codec.dumping import SCALARS, dump_leaf, members_of
+from netctl.api.codec.dumping import SCALARS, contents_of, dump_leaf
 from netctl.api.codec.hints import is_struct, package_fields
 from netctl.api.tracking import Tracked, notes_of
 
@@ -38,12 +38,12 @@ class Untouched(DictView):
 def view(value: Any) -> Any:
     """Record what an object, or a part of one, holds now."""
     seen: ListView | DictView
-    if (members := members_of(value)) is not None:
-        seen = DictView(members)
-        for key, item in members.items():
+    if (contents := contents_of(value)) is not None:
+        seen = DictView(contents)
+        for key, item in contents.items():
             if type(item) not in SCALARS:
                 seen[key] = view(item)
-        if type(value) is not dict and len(given := _fields_set(value)) > len(members):
+        if type(value) is not dict and len(given := _fields_set(value)) > len(contents):
             # Go writes some unset times as null, and a view must equal what is stored.
             for field in package_fields(value.__class__):
                 if field.name in given:
@@ -71,9 +71,9 @@ def view_as_read(twin: Any, live: Any) -> Any:
         elif (fields := _fields_as_read(twin, live)) is None:
             return view(twin)
         else:
-            seen = _view_members(twin, fields)
+            seen = _view_contents(twin, fields)
     elif isinstance(twin, dict):
-        seen = _view_members(twin, members_of(live) or {})
+        seen = _view_contents(twin, contents_of(live) or {})
     elif isinstance(twin, (list, tuple)) and len(twin) == len(live):
         seen = ListView(map(view_as_read, twin, live))
     else:
@@ -121,8 +121,8 @@ def opened(seen: Any) -> Any:
     return seen
 
 
-def _view_members(twin: Any, live: dict[str, Any]) -> DictView:
-    seen = DictView(members_of(twin) or {})
+def _view_contents(twin: Any, live: dict[str, Any]) -> DictView:
+    seen = DictView(contents_of(twin) or {})
     for key, item in seen.items():
         if type(item) not in SCALARS:
             seen[key] = view_as_read(item, live.get(key))
