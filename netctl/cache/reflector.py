@@ -250,7 +250,9 @@ class Reflector:
             for line in batch:
                 event, json = lists.split_event(line)
                 if event == "BOOKMARK":
-                    self.version = read_meta(json).resource_version
+                    # Following an older one would hide from `_verify` that etcd was restored.
+                    if not _older(version := read_meta(json).resource_version, self.version):
+                        self.version = version
                 elif event == "ERROR":
                     raise error_from_status(0, json)
                 else:

@@ -149,6 +149,15 @@ async def test_an_api_that_cannot_select_by_name_is_still_followed(
     assert (fault.hits, len(followed.lists)) == (1, 1)
 
 
+async def test_an_older_bookmark_is_not_followed(follow, relay):
+    followed = await follow()
+    bookmark = '{"type":"BOOKMARK","object":{"metadata":{"resourceVersion":"1"}}}\n'
+    relay.fail(200, watch=True, times=1, body=bookmark)
+    relay.end_watches()
+    await followed.watching(3)
+    assert followed.watches[2]["resourceVersion"] != "1"
+
+
 async def test_a_429_while_a_write_is_looked_up_causes_no_list(follow, relay, namespace):
     followed = await follow()
     relay.fail(500, method="POST", times=1)
