@@ -115,7 +115,7 @@ async def test_a_lookup_proves_absence(
 
     async def is_gone():
         try:
-            await client.discovery.refresh(kind, await client.discovery.resolve(kind))
+            await client.discovery.refresh(kind)
         except netctl.KindNotServed:
             return await client.find(CRD, crd["metadata"]["name"]) is None
 
