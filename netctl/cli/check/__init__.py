@@ -1,6 +1,7 @@
 """`netctl check`: the controllers' and webhooks' rules on files, with no cluster."""
 
 import argparse
+import gc
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -41,6 +42,8 @@ def run(args: argparse.Namespace) -> int:
         raise ConfigError("only --plan reads a cluster: add it, or drop --kubeconfig and --context")
     gce = None if args.cloud_config is None else load_gce_config(args.cloud_config)
     cluster = load_config(args.kubeconfig or None, args.context or None) if args.plan else None
-    report = asyncio.run(check(*read_documents(args.filename), gce, cluster))
+    documents, faults = read_documents(args.filename)
+    gc.freeze()  # the documents live until the exit, so no collection needs to walk them
+    report = asyncio.run(check(documents, faults, gce, cluster))
     emit(report.as_json() if args.output else report.as_text())
     return int(bool(report.findings))

@@ -84,7 +84,7 @@ def _read(document: Document, model: type[R], report: Report) -> R | None:
         return None
     metadata = document.obj["metadata"]
     labels = {key: value or "" for key, value in (metadata.get("labels") or {}).items()}
-    obj = document.obj | {"metadata": metadata | {"labels": labels, "annotations": None}}
+    obj = document.obj | {"metadata": metadata | {"labels": labels, "annotations": {}}}
     # A saved status says which of two objects on one subnet is Ready, so it is used if it can be
     # read. kubectl does not apply it, so one that cannot be read is no error.
     with contextlib.suppress(DecodeError):
