@@ -31,6 +31,9 @@ def build() -> netctl.Manager:
     sharded = manager.controller(items, name="sharded", owns=[Secret], workers=4, limiter=retries)
     on_leader = manager.controller(items, name="on-leader", sharded=False, limiter=retries)
 
+    # A restore of etcd can undo a copy and leave its ConfigMap as it was.
+    on_leader.watch(Secret, lambda copy: copy.name.removesuffix(BY_LEADER))
+
     @sharded.reconcile
     async def copy(item: ConfigMap, ctx: netctl.Context) -> None:
         await asyncio.sleep(0.1)  # so that hand-overs meet reconciles under way
