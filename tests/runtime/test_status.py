@@ -130,3 +130,13 @@ async def test_a_reconcile_is_a_span_around_its_requests(rig, monkeypatch):
         "TerminalError",
     )
     assert len([s for s in spans if s.parent and s.parent.span_id == outer.context.span_id]) == 1
+
+
+async def test_an_error_that_is_not_unicode_spoils_no_report(rig):
+    async def reconcile(gadget, ctx):
+        raise netctl.TerminalError("cannot read caf\udce9")
+
+    rig.controller(reconcile)
+    await rig.add()
+    await rig.start(probes=True)
+    await rig.answers("/status", 200, "cannot read caf?")

@@ -32,7 +32,8 @@ class Failure:
     @classmethod
     def of(cls, error: BaseException, attempts: int) -> "Failure":
         """Describe an error."""
-        return cls(type(error), describe(error), attempts)
+        # A file's name can hold lone surrogates, which would make all of `status` unencodable.
+        return cls(type(error), describe(error).encode(errors="replace").decode(), attempts)
 
     def __str__(self) -> str:
         name = self.type.__name__
