@@ -11,6 +11,7 @@ BENCHMARKS = {
     "nodes": "the sidecar and client-go follow full-size Nodes",
     "converge": "the sidecar starts with sets and Networks waiting",
     "sharding": "one replica and two with --sharded, and what sharding costs",
+    "clusters": "the managed-cluster controller brings up many clusters",
     "verbs": "the client's CPU for each verb, in each form, on small and large objects",
     "queue": "the workqueue",
     "cache": "loading, relisting and reading a cache, and one Node event among many",
