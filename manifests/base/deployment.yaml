@@ -38,7 +38,7 @@ spec:
               app.kubernetes.io/name: netctl
       containers:
         - name: netctl
-          image: netctl:0.1.0
+          image: netctl:0.2.0
           ports:
             - {name: netctl-metrics, containerPort: 8080}
             - {name: netctl-health, containerPort: 8081}

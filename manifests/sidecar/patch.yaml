@@ -13,7 +13,7 @@ spec:
         # Named only so that it stays first, and so kubectl's default.
         - name: cloud-controller-manager
         - name: netctl
-          image: netctl:0.1.0
+          image: netctl:0.2.0
           args:
             - run
             - --cloud-config=/etc/kubernetes/cloud.config
