@@ -159,6 +159,9 @@ class Daemons:
         while not group.stopping:
             began, revision = clock.now(), group.revision
             try:
+                # As for a reconcile: its object has the finalizer, and its caches what it created.
+                for informer in self._controller.informers:
+                    await informer.catch_up()
                 try:
                     result = checked_result(await daemon(ctx.latest(), ctx))
                 finally:

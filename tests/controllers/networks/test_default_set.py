@@ -110,9 +110,9 @@ async def test_a_range_that_the_subnet_lacks_has_no_cidr_until_it_appears(sideca
 async def test_a_cluster_cidr_that_no_range_has_is_an_event_and_is_retried(sidecar):
     await sidecar.create(DEFAULT)
     await sidecar.start(cluster_cidr="fd00::/64, 10.64.0.0/14")
-    assert await eventually(lambda: sidecar.events(DEFAULT)) == [
-        ("Warning", "ClusterPodRangeNotFound")
-    ]
+    first, *later = await eventually(lambda: sidecar.events(DEFAULT))
+    assert first == ("Warning", "ClusterPodRangeNotFound")
+    assert later in ([], [("Warning", "ReconcileFailed")])  # from the third failure on
     params = await sidecar.get(DEFAULT)
     assert (params.spec, params.metadata.labels, state(params)) == (DEFAULT.spec, {}, None)
     sidecar.gce.add_subnet("home", "home-vpc", "10.0.0.0/20", {"late": "10.64.0.0/14"})
