@@ -178,6 +178,8 @@ class Proxy:
                 await response.write(piece)
         finally:
             self.watches.discard(stream)
+            if reply.connection and reply.connection.transport:
+                reply.connection.transport.abort()  # a TLS goodbye could outlast the event loop
             filling.cancel()
             await asyncio.wait([filling])
 
