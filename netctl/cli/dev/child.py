@@ -114,4 +114,4 @@ def _source_folders() -> list[str]:
 
 def _end_with_parent(link: socket.socket) -> None:
     link.recv(1)  # returns when the parent's end closes, however the parent dies
-    os.kill(os.getpid(), signal.SIGKILL)
+    os.killpg(os.getpid(), signal.SIGKILL)  # it leads a group, with whatever it has started

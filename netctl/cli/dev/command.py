@@ -18,8 +18,8 @@ def main(manager: Manager, words: list[str], own_flags: argparse.ArgumentParser 
     if child.is_child():
         return child.serve(manager, args)
 
-    from netctl.cli.dev.display import Display
     from netctl.cli.dev.sandbox import run_sandbox
     from netctl.cli.dev.scenario import Scenario
+    from netctl.cli.dev.view.display import Display
 
     return run_sandbox(args, Scenario(manager), Display(stderr=bool(args.output)))

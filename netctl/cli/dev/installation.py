@@ -86,6 +86,8 @@ def label(obj: Json) -> str:
 
 async def apply(plane: ControlPlane, client: netctl.Client, obj: Json) -> Json:
     """Apply one of the user's objects, making its namespace if need be. Return what is stored."""
+    if not isinstance(obj.get("metadata"), dict):
+        raise netctl.ConfigError("it needs metadata with a name")
     if obj["kind"] == CRD:
         await asyncio.to_thread(plane.install_crds, obj)
         return obj

@@ -1,4 +1,4 @@
-"""The sandbox's side of one run of the operator, and the saves that call for another."""
+"""The sandbox's side of one run of the operator."""
 
 import asyncio
 import contextlib
@@ -6,8 +6,7 @@ import os
 import signal
 import socket
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Callable, Mapping
 
 import msgspec
 
@@ -15,7 +14,6 @@ from netctl.cli.dev.child import SOCKET_VARIABLE, Needs, Placement
 
 _LONGEST_LINE = 64 << 20
 _KILL_AFTER = 0.7
-_OBJECT_FILES = (".yaml", ".yml", ".json")
 
 
 class Exited(Exception):
@@ -101,64 +99,3 @@ class OperatorProcess:
         assert self._child.stdout
         async for line in self._child.stdout:
             on_line(line.decode(errors="replace").rstrip("\n"))
-
-
-class Watcher:
-    """Reports saved Python files of the project, and the object files at or below `given`."""
-
-    def __init__(self, on_save: Callable[[set[Path]], None], given: Sequence[Path]) -> None:
-        self._on_save, self._given = on_save, given
-        self._folders: set[str] = set()
-        self._closed = asyncio.Event()
-        self._tasks: list[asyncio.Task[None]] = []
-
-    def watch(self, source_folders: Iterable[str] = ()) -> None:
-        """Watch these folders as well, and any that the project has gained."""
-        folders = set(source_folders)
-        if script := getattr(sys.modules["__main__"], "__file__", None):
-            folders.update(_python_folders(Path(script).resolve().parent))
-        for path in self._given:
-            below = [parent for parent, _, _ in os.walk(path)]
-            folders.update(below or [str(path.parent)])
-        if new := {folder for folder in folders - self._folders if os.path.isdir(folder)}:
-            self._folders |= new
-            self._tasks.append(asyncio.create_task(self._report(new)))
-
-    async def aclose(self) -> None:
-        """Stop watching."""
-        self._closed.set()
-        await asyncio.gather(*self._tasks)
-
-    async def _report(self, folders: set[str]) -> None:
-        from watchfiles import awatch
-
-        async for changes in awatch(
-            *folders,
-            watch_filter=self._matters,
-            debounce=300,
-            stop_event=self._closed,
-            recursive=False,
-            ignore_permission_denied=True,
-        ):
-            self._on_save({Path(path) for _, path in changes})
-
-    def _matters(self, _: object, name: str) -> bool:
-        path = Path(name)
-        if path in self._given:
-            return True
-        listed = path.suffix in _OBJECT_FILES and any(map(path.is_relative_to, self._given))
-        return (listed or path.suffix == ".py") and not path.name.startswith(".")
-
-
-def _python_folders(top: Path) -> Iterator[str]:
-    """Yield a folder, and those below it that are reached through folders with Python files.
-
-    That covers modules which are imported late, or cannot be imported as they stand, and leaves out
-    virtual environments and data.
-    """
-    for parent, folders, files in os.walk(top):
-        if any(name.endswith(".py") for name in files):
-            yield parent
-            folders[:] = [name for name in folders if not name.startswith(".")]
-        else:
-            folders.clear()

@@ -6,6 +6,7 @@ import contextlib
 import json
 import shlex
 import signal
+import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,11 +14,13 @@ from pathlib import Path
 import netctl
 from netctl import Json
 from netctl.base.errors import ConfigError
-from netctl.cli.dev import installation, process, tree
+from netctl.cli.dev import installation, process
 from netctl.cli.dev.child import Needs
-from netctl.cli.dev.display import Display
-from netctl.cli.dev.mirror import Mirror
 from netctl.cli.dev.scenario import Scenario
+from netctl.cli.dev.view import tree
+from netctl.cli.dev.view.display import Display
+from netctl.cli.dev.view.mirror import Mirror
+from netctl.cli.dev.watcher import Watcher
 from netctl.cli.output import emit, silence_logs
 from netctl.documents import read_objects
 from netctl.runtime.command import flags
@@ -66,6 +69,8 @@ class _Session:
         self._args, self._scenario, self._display = args, scenario, display
         self._plane, self._installed, self._resources = plane, installed, resources
         self._files = [Path(name).resolve() for name in args.filename or () if name != "-"]
+        script = getattr(sys.modules["__main__"], "__file__", None)
+        self._project = Path(script).resolve().parent if script else None
         self._saved: set[Path] = set()
         self._needs = Needs([], [], [], [], [])
         self._has_workloads = False
@@ -116,18 +121,18 @@ class _Session:
         return int(bool(problems))
 
     async def _until_interrupted(self) -> int:
-        async with contextlib.aclosing(process.Watcher(self._on_save, self._files)) as watcher:
-            watcher.watch()
+        watcher = Watcher(self._on_save, self._project, self._files)
+        async with contextlib.aclosing(watcher):
             if await self._start():
                 await self._settle(_PATIENCE)
-            watcher.watch(self._needs.source_folders)
+            watcher.add(self._needs.source_folders)
             self._print(last=False)
             self._scenario.settled()
             self._print_instructions()
             while True:
                 if self._saved:
                     await self._follow_saves()
-                    watcher.watch(self._needs.source_folders)
+                    watcher.add(self._needs.source_folders)
                     continue
                 if self._operator.exit_status is not None:
                     await self._report_exit()

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from netctl import Json, Manager
-from netctl.cli.dev import tree
 from netctl.cli.dev.child import Needs
+from netctl.cli.dev.view import tree
 from netctl.runtime.manifests import crds_for
 from netctl.testing import ControlPlane
 

@@ -7,11 +7,11 @@ import netctl
 from netctl import Json
 from netctl.cli import run
 from netctl.cli.dev import CLOUD_CONFIG_VARIABLE, child, samples, standins
-from netctl.cli.dev.display import Display
 from netctl.cli.dev.sandbox import run_sandbox
 from netctl.cli.dev.scenario import Kinds, Scenario, applying
-from netctl.cli.dev.tree import Summary, conditions_of
 from netctl.cli.dev.validators import install_stand_ins
+from netctl.cli.dev.view.display import Display
+from netctl.cli.dev.view.tree import Summary, conditions_of
 from netctl.controllers import kinds
 from netctl.documents import read_objects
 from netctl.runtime.manifests import crd_for

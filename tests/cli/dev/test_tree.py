@@ -5,7 +5,7 @@ import pytest
 
 import netctl
 from netctl.cli.dev.scenario import sample_of
-from netctl.cli.dev.tree import Failure, Node, Summary, at_rest, forest, summary_of
+from netctl.cli.dev.view.tree import Failure, Node, Summary, at_rest, forest, summary_of
 from netctl.runtime.manifests import crd_for
 from netctl.runtime.status.report import ControllerReport, Report
 

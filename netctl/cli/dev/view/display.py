@@ -13,7 +13,7 @@ from rich.text import Text
 from rich.tree import Tree
 
 from netctl.base.text import printable
-from netctl.cli.dev.tree import Node, walk
+from netctl.cli.dev.view.tree import Node, walk
 
 _COLOURS = {"ready": "green", "waiting": "yellow", "unready": "yellow", "failed": "red"}
 _LEVELS = {"debug": "dim", "info": "dim", "warning": "yellow", "error": "red", "critical": "red"}

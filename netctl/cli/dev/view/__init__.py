@@ -1,0 +1,1 @@
+"""What the sandbox shows: its copy of the objects, their tree, and the terminal."""
