@@ -30,6 +30,10 @@ _JSON_PATCH = "application/json-patch+json"
 _MODIFY_ATTEMPTS = 5
 _BETWEEN_ATTEMPTS = Backoff(0.010, 0.010, jitter=0.1)
 
+#: Hashes of the edits that gave empty values to an object, by its UID, and that the server ignored.
+_ignored: set[int] = set()
+_MOST_IGNORED = 100_000
+
 
 class Edits(Reads):
     """`patch`, `edit`, `update`, `modify` and the finalizer edits."""
@@ -93,10 +97,11 @@ class Edits(Reads):
         """
         target = await self._target(obj)
         raw = await self._read_unchanged(target)
-        patch = Edit(obj, raw).patch_for(raw)
+        edit = Edit(obj, raw)
+        patch = edit.patch_for(raw)
         if status:
             patch = {"status": patch["status"]} if "status" in patch else {}
-        return await self._send_patch(obj, patch, status) or target.kind.decode(raw)
+        return await self._send_edit(edit, patch, status) or target.kind.decode(raw)
 
     @overload
     async def modify(
@@ -173,7 +178,7 @@ class Edits(Reads):
         with OneTransition():
             if inspect.isawaitable(outcome := change(edit.obj)):
                 await outcome
-        return await self._send_patch(edit.obj, edit.patch_for(raw), status) or edit.obj
+        return await self._send_edit(edit, edit.patch_for(raw), status) or edit.obj
 
     async def _save(self, edit: Edit[T], status: bool) -> T | None:
         """Store an edit, reading the object first only if the patch cannot be made without."""
@@ -181,13 +186,32 @@ class Edits(Reads):
             return None
         if patch is not None:
             try:
-                return await self._send_patch(edit.obj, patch, status)
+                return await self._send_edit(edit, patch, status)
             except Invalid as error:
                 # A JSON patch whose test or path fails is refused without naming any field.
                 if error.causes or isinstance(patch, dict):
                     raise
         raw = await self._read_unchanged(await self._target(edit.obj))
-        return await self._send_patch(edit.obj, edit.patch_for(raw), status)
+        return await self._send_edit(edit, edit.patch_for(raw), status)
+
+    async def _send_edit(self, edit: Edit[T], patch: Patch, status: bool) -> T | None:
+        """Do `_send_patch`, unless the server is known to ignore this edit.
+
+        A built-in kind drops most empty values, but not all, and only trying tells which.
+        """
+        kind = edit.kind
+        is_built_in = builtin.namespaced(kind.group, kind.name) is not None
+        if not (patch and is_built_in and not self._dry_run and (empties := edit.added_empties())):
+            return await self._send_patch(edit.obj, patch, status)
+        meta = kind.meta(edit.obj)
+        if (mark := hash((meta.uid, status, empties))) in _ignored:
+            return None
+        fresh = await self._send_patch(edit.obj, patch, status)
+        if fresh and meta.uid and kind.meta(fresh).resource_version == meta.resource_version:
+            if len(_ignored) >= _MOST_IGNORED:
+                _ignored.clear()
+            _ignored.add(mark)
+        return fresh
 
     async def _set_finalizers(self, obj: object, finalizers: builtins.list[str]) -> None:
         fresh = await self._send_patch(obj, {"metadata": {"finalizers": finalizers}}, False)

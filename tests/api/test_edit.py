@@ -136,6 +136,26 @@ ITEMS = {
         "s.items = [Item(name='a', size=1)]",
         {"items": [{"name": "a", "size": 1}]},
     ),
+    "built-again-and-changed": (
+        {"items": [A, B]},
+        "s.items = [Item(name='b', size=1), Item(name='z'), Item(name='a')]",
+        {"items": [B | {"size": 1}, {"name": "z"}, A]},
+    ),
+    "built-again-without-a-field": (
+        {"items": [A | {"size": 1}]},
+        "s.items = [Item(name='a')]",
+        {"items": [A]},
+    ),
+    "replaced-by-a-changed-copy": (
+        {"items": [A, B]},
+        "s.items = [replace(item, size=1) for item in s.items]",
+        {"items": [A | {"size": 1}, B | {"size": 1}]},
+    ),
+    "built-again-under-its-key": (
+        {"slots": {"x": SPOT}},
+        "s.slots = {'x': Item(size=1)}",
+        {"slots": {"x": {"size": 1}}},
+    ),
     "copied": (
         {"items": [A]},
         "s.items.append(copy.copy(s.items[0])); s.items[1].name = 'c'",
@@ -171,7 +191,7 @@ def test_a_patch_holds_what_was_meant(patch_of, spec, change, expected):
 @pytest.mark.parametrize(
     "change",
     [
-        pytest.param("s.items[0] = Item(name='a', size=1)", id="new-with-the-old-name"),
+        pytest.param("s.items[:1] = [Item(name='a', size=n) for n in (1, 2)]", id="two-namesakes"),
         pytest.param("s.items[0] = replace(s.items[0], name='z')", id="copy-of-unknown-origin"),
         pytest.param("s.slots['x'] = Item(name='z')", id="new-under-the-old-key"),
     ],

@@ -11,8 +11,10 @@ from netctl import (
     ConfigError,
     Conflict,
     Invalid,
+    Model,
     NotFound,
     Ref,
+    Resource,
     kind,
     load_config,
     set_condition,
@@ -228,3 +230,28 @@ async def test_patch_spares_a_namesake(client, namespace, field, as_steps, custo
     await client.patch(namesake, {"metadata": {"labels": {"now": "stale"}}})
     patched = await client.patch(namesake, patch, status=field == "status")
     assert patched[field]["hard"] == value["hard"]
+
+
+class ServiceSpec(Model):
+    publish_not_ready_addresses: bool = False
+
+
+class Service(Resource, api_version="v1"):
+    spec: ServiceSpec
+
+
+async def test_an_empty_value_that_the_server_drops_is_sent_once(client, namespace):
+    head = {"apiVersion": "v1", "kind": "Service"}
+    metadata = {"name": "a", "namespace": namespace}
+    await client.create(head | {"metadata": metadata, "spec": {"clusterIP": "None"}})
+
+    async def writes_to_assign(value):
+        writes = []
+        service = await client.get(Service, "a", namespace)
+        async with client.view(on_write=writes.append).edit(service):
+            service.spec.publish_not_ready_addresses = value
+        assert (await client.get(Service, "a", namespace)).spec.publish_not_ready_addresses is value
+        return len(writes)
+
+    values = [False, False, True, False, False]
+    assert [await writes_to_assign(value) for value in values] == [1, 0, 1, 1, 0]

@@ -7,7 +7,7 @@ is taken from `stored` untouched. A part is followed by its identity wherever it
 
 import functools
 import operator
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
@@ -28,6 +28,8 @@ T = TypeVar("T")
 
 # The fields by which Kubernetes tells the items of its lists apart, most telling first.
 _MERGE_KEYS = ("uid", "mountPath", "name", "type", "key", "containerPort", "port", "ip")
+# Unlike the others, these are often only part of what identifies an item, as in a toleration.
+_WEAK_KEYS = ("type", "key")
 _SAME: Any = object()
 _CONTAINERS = (dict, list)
 #: The path of whatever is inside a new item, which leads nowhere in the stored object.
@@ -121,8 +123,9 @@ class Changes:
                     isinstance(part, dict)
                     and _is_built(new)
                     and self._replaces(new, was, (*path, key))
+                    and _merge_key(contents_of(new)) != _merge_key(opened(was))
                 ):
-                    self.doubtful.append((*path, key))  # a new item, under an old one's key
+                    self.doubtful.append((*path, key))  # another name, under the same key
                 changed[key] = None if key in defaulted else change
             elif key in assigned and stored.get(key) is None:
                 changed[key] = dump(new)  # it was shown as a default, and is now meant
@@ -215,6 +218,10 @@ class Changes:
         for i, j in _equal_items(items, free, views, by_key=path[-1] == "conditions"):
             origins[j] = i
             del free[i], views[j]
+        for i, j in _namesakes(items, old, views) if free and views else ():
+            if i in free:
+                origins[j] = i
+                del free[i], views[j]
         self._note_doubts(items, views, free, path)
         return origins
 
@@ -274,6 +281,32 @@ def _equal_items(
         for i, j in zip(olds, news, strict=True)
         if i == j or _merge_key(old[i]) or not _is_built(items[j])
     ]
+
+
+def _namesakes(items: Sequence[Any], old: list[Any], new: dict[int, Any]) -> list[tuple[int, int]]:
+    """Pair the positions of old items and of new models that alone have the same name.
+
+    To Kubernetes they are one item, as in a strategic merge patch or an apply.
+    """
+    before = [_name(opened(seen)) for seen in old]
+    after = [_name(contents_of(item)) for item in items]
+    olds, news = Counter(before), Counter(after)
+    positions: dict[object, int] = {
+        name: i for i, name in enumerate(before) if name and olds[name] == news[name] == 1
+    }
+    return [
+        (positions[after[j]], j)
+        for j in new
+        if after[j] in positions and isinstance(items[j], msgspec.Struct)
+    ]
+
+
+def _name(item: Any) -> tuple[str, ...] | None:
+    """Return what identifies an item by itself. A reference's name does so only with its kind."""
+    key = _merge_key(item)
+    if key is None or key[0] in _WEAK_KEYS:
+        return None
+    return (*key, str(item.get("kind")), str(item.get("namespace")))
 
 
 def _marks(part: object) -> tuple[int, ...]:

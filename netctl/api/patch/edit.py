@@ -52,6 +52,7 @@ class Edit(Generic[T]):
         self._since = tick() if raw is None else GIVEN + 1
         #: A copy as it was read, if that is where the edit starts. Else `_before` is set at once.
         self._twin: T | None = None
+        self._latest: Changes | None = None
         if raw is not None:
             self._twin = self._read_again(raw)
         elif getattr(obj, "__read_from__", None) and cast(ModelKind, self.kind).tracked:
@@ -113,6 +114,15 @@ class Edit(Generic[T]):
         """Do `patch_for`, but give a JSON patch."""
         return steps_of(self._checked_changes(raw))
 
+    def added_empties(self) -> bytes | None:
+        """Describe the last patch, if it only gives absent fields 0, False or an empty value."""
+        if self._latest is None or self._trimmed or not isinstance(self.obj, Resource):
+            return None
+        steps = steps_of(self._latest)
+        if steps and all(step["op"] == "add" and not step["value"] for step in steps):
+            return _encode(steps)
+        return None
+
     def undo(self) -> None:
         """Put the object back as it was when this was made."""
         restored = self._twin or self.kind.decode(_encode(self._before))
@@ -122,7 +132,7 @@ class Edit(Generic[T]):
     def _changes(self, stored: Json) -> Changes:
         # Where parts cannot be followed, plain values are compared faster than models.
         follows = self._live or isinstance(self.obj, Resource | dict)
-        return Changes(
+        self._latest = Changes(
             self._before,
             self.obj if follows else dump(self.obj),
             stored,
@@ -130,6 +140,7 @@ class Edit(Generic[T]):
             live=self._live,
             trimmed=self._trimmed,
         )
+        return self._latest
 
     def _checked_changes(self, raw: bytes) -> Changes:
         changes = self._changes(_decode(raw))
