@@ -45,6 +45,8 @@ class Kind(abc.ABC, Generic[T]):
     """A Kubernetes kind, and the Python form `T` that its objects take."""
 
     metadata_only = False
+    #: Whether a cache's transform has been run on any object of this kind.
+    ever_trimmed = False
 
     def __init__(self, identity: Identity) -> None:
         self.api_version, self.name = identity.api_version, identity.kind
@@ -143,8 +145,8 @@ class ModelKind(Kind[Any]):
             obj = load(_decode(data), self.model)
         force_setattr(obj.metadata, "resource_version", resource_version)
         set_read_from(obj, data)
-        if type(data) is Trimmed:
-            set_read_from(obj.metadata, data)
+        if self.ever_trimmed or type(data) is Trimmed:
+            self.remember(obj, data)
         return obj
 
     def read(self, raw: bytes | msgspec.Raw) -> tuple[ObjectMeta, Resource]:
@@ -155,12 +157,14 @@ class ModelKind(Kind[Any]):
         return self.read_from(obj) or bytes(raw)
 
     def read_from(self, obj: Resource) -> bytes | None:
-        return getattr(obj, "__read_from__", None) or getattr(obj.metadata, "__read_from__", None)
+        mark = getattr(obj.metadata, "__read_from__", None)
+        return getattr(obj, "__read_from__", None) or mark or None
 
     def remember(self, obj: Resource, data: bytes | None) -> None:
         set_read_from(obj, data)
         # `msgspec.structs.replace` makes an object that remembers nothing, but has this metadata.
-        set_read_from(obj.metadata, data if type(data) is Trimmed else None)
+        # There, no bytes mean that it is whole, and None that nobody knows.
+        set_read_from(obj.metadata, data if type(data) is Trimmed else b"")
 
     def overwrite(self, obj: Resource, source: Resource) -> None:
         for name, value in msgspec.structs.asdict(source).items():

@@ -63,6 +63,12 @@ def as_if_decoded(model: type[msgspec.Struct], values: dict[str, Any]) -> Any:
     return msgspec.StructMeta.__call__(model, **values)
 
 
+def _unpickle(model: type[msgspec.Struct], values: dict[str, Any], mark: bytes | None) -> Any:
+    part = as_if_decoded(model, values)
+    set_read_from(part, mark)
+    return part
+
+
 @dataclass_transform(kw_only_default=True, field_specifiers=(field,))
 class Model(msgspec.Struct, Tracked, metaclass=_ModelType, rename="camel", omit_defaults=True):
     """A part of an object, such as its spec. `snake_case` fields are `camelCase` on the wire."""
@@ -83,7 +89,9 @@ class Model(msgspec.Struct, Tracked, metaclass=_ModelType, rename="camel", omit_
         return self.__copy_with(lambda value: copy.deepcopy(value, memo))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return as_if_decoded, (type(self), msgspec.structs.asdict(self))
+        # The metadata says whether its object was trimmed, which a copy must not forget.
+        mark = getattr(self, "__read_from__", None) if isinstance(self, ObjectMeta) else None
+        return _unpickle, (type(self), msgspec.structs.asdict(self), mark)
 
     def __copy_with(self, copy_value: Callable[[Any], Any]) -> Self:
         """Make a copy that still counts as the same stored part."""

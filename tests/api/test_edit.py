@@ -376,3 +376,24 @@ def test_a_patch_of_a_dict_leads_from_before_to_after(before, after):
     for patch in merge_patch(before, after), edit.patch_for(raw).get("spec", {}):
         assert spelled(merged(before, patch)) == spelled(after)
         assert bool(patch) == (spelled(before) != spelled(after))
+
+
+class Slim(Thing):
+    pass
+
+
+def test_a_trimmed_model_is_never_taken_for_a_whole_one():
+    slim, raw = as_kind(Slim), stored(spec={"tags": {"a": "b"}})
+    _, data = trim(slim, raw, lambda thing: thing.spec.tags.clear() or thing)
+    thing = slim.unpack(data, "1")
+    assert Edit(pickle.loads(pickle.dumps(thing)), raw).patch_for(raw) == {}
+    with pytest.raises(ConfigError, match="made anew"):
+        Edit(replace(thing, metadata=replace(thing.metadata)), raw).patch_for(raw)
+    whole = replace(slim.decode(raw), spec=Spec(tags={}))
+    assert Edit(whole, raw).patch_for(raw) == {"spec": {"tags": {"a": None}}}
+
+
+def test_a_package_model_built_around_read_metadata_keeps_its_kind():
+    raw = stored(apiVersion="v1", kind="ConfigMap")
+    built = V1ConfigMap(metadata=as_kind(V1ConfigMap).decode(raw).metadata, data={"a": "b"})
+    assert Edit(built, raw).patch_for(raw) == {"data": {"a": "b"}}

@@ -108,7 +108,17 @@ class Edit(Generic[T]):
     def patch_for(self, raw: bytes) -> Json:
         """Return the merge patch for the server's JSON, or raise `ConfigError` if it is unsafe."""
         changes = self._checked_changes(raw)
-        return merge_patch(changes.stored, changes.result)
+        patch = merge_patch(changes.stored, changes.result)
+        for key in "apiVersion", "kind":  # a `kubernetes` model that was built need not have them
+            if patch.get(key, "") is None:
+                del patch[key]
+        if patch and not self._live and self._may_be_trimmed():
+            raise self._refusal(
+                ("metadata",),
+                "was made anew, so nothing says whether a cache's transform trimmed this copy: "
+                "change the metadata in place, or use `modify`",
+            )
+        return patch
 
     def steps_for(self, raw: bytes) -> list[Json]:
         """Do `patch_for`, but give a JSON patch."""
@@ -128,6 +138,14 @@ class Edit(Generic[T]):
         restored = self._twin or self.kind.decode(_encode(self._before))
         self.kind.remember(restored, self._read_from)
         self.kind.overwrite(self.obj, restored)
+
+    def _may_be_trimmed(self) -> bool:
+        return (
+            self.kind.ever_trimmed
+            and isinstance(self.obj, Resource)
+            and not self._read_from
+            and getattr(self.obj.metadata, "__read_from__", None) is None
+        )
 
     def _changes(self, stored: Json) -> Changes:
         # Where parts cannot be followed, plain values are compared faster than models.
@@ -225,6 +243,7 @@ def trim(
     kind: Kind[T], raw: bytes | msgspec.Raw, transform: Callable[[T], T]
 ) -> tuple[ObjectMeta, bytes]:
     """Run a cache's transform. Return the object's true metadata, and the bytes for `unpack`."""
+    kind.ever_trimmed = True
     meta, obj = read_meta(raw), kind.decode(raw)
     declared = None if kind.metadata_only else kind.read_from(obj)
     since = tick()
