@@ -242,7 +242,8 @@ class Reflector:
             async for batch in batches:
                 await self._take(batch)
                 if pause := self.batching.pause_after(batch):
-                    await batches.gather(pause)
+                    batches.pause()
+                    await self.batching.wait(pause)
 
     async def _take(self, batch: list[bytes]) -> None:
         pacer, self.contact_at = Pacer(), self._now()

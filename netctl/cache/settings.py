@@ -20,7 +20,7 @@ class InformerSettings:
     #: A watch that ends sooner than this, with no event, has failed.
     shortest_watch: float = 1
     #: The longest that a busy watch waits between reads, to save CPU. 0 reads each as it comes.
-    gather: float = 0.02
+    gather: float = 0.05
     backoff: float = 0.8
     backoff_cap: float = 30
     backoff_reset: float = 120

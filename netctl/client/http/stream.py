@@ -1,6 +1,5 @@
 """A streamed reply, as it arrives or as batches of lines."""
 
-import asyncio
 from typing import Self
 
 from netctl.base.clock import Clock, Timer
@@ -81,11 +80,10 @@ class Stream:
             self._waiting_since = None
         return data
 
-    async def gather(self, seconds: float) -> None:
-        """Sleep without reading the socket, so that all that comes meanwhile costs one read."""
+    def pause(self) -> None:
+        """Leave the socket unread until the next `read`, which then takes all at once."""
         if not self._reply.chunks:
             self._connection.pause()
-        await asyncio.sleep(seconds)
 
     def end(self) -> None:
         """Finish the iteration, as a clean close does."""

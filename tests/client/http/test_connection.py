@@ -186,7 +186,7 @@ async def test_a_slow_consumer_holds_the_server_back(connect):
         batches = []
         async for batch in stream:
             batches.append(len(batch))
-            await stream.gather(0)
+            stream.pause()
     assert sum(batches) == size
     assert max(batches) < size / 8
 
