@@ -10,13 +10,14 @@ from netctl.api.kinds import kind_of
 from netctl.cli.dev.child import Placement
 from netctl.testing import ControlPlane
 from netctl.testing.controlplane import rbac
-from netctl.testing.controlplane.plane import path_of
+from netctl.testing.controlplane.plane import RequestFailed, path_of
 from netctl.testing.controlplane.process import LOOPBACK, free_port
 from netctl.testing.webhooks import registered, routed, serving_on_loopback
 
 CRD = "CustomResourceDefinition"
 #: The kinds that other objects depend on.
 FIRST = ("Namespace", CRD)
+_NEEDS_A_NEW_CLUSTER = ("field is immutable", "status.storedVersions")
 
 
 class Installation(contextlib.ExitStack):
@@ -46,7 +47,13 @@ class Installation(contextlib.ExitStack):
         self._webhooks.close()  # nothing answers them now, and they may cover what follows
         crds = (obj for obj in manifests if obj["kind"] == CRD)
         own = (crd for crd in crds if crd["metadata"]["name"] not in self._given_crds)
-        plane.install_crds(*(routed(plane, crd, address) for crd in own))
+        try:
+            plane.install_crds(*(routed(plane, crd, address) for crd in own))
+        except RequestFailed as error:
+            if not any(cause in str(error) for cause in _NEEDS_A_NEW_CLUSTER):
+                raise
+            advice = "no cluster allows this change to a CRD: undo it, or stop and start dev anew"
+            raise netctl.ConfigError(f"{error}; {advice}") from None
         user = self._grant([obj for obj in manifests if obj["kind"] in rbac.KINDS])
         self._webhooks.enter_context(registered(plane, manifests, address))
         placement = Placement(

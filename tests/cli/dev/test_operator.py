@@ -61,6 +61,8 @@ def test_saves_restart_the_operator_on_the_same_cluster(tmp_path):
         dev.read_to("notes exited with status 1")
         save("texts.py", "GREETING = 'child'")
         dev.read_to("error: Forbidden: secrets")
+        save("notes.py", OWNING.replace("crd=True", 'crd=netctl.Crd(scope="Cluster")'))
+        dev.read_to("stop and start dev anew")
         save("notes.py", OWNING)
         dev.read_to("Note/default/a ready Said child")
 
