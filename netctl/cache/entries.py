@@ -1,5 +1,6 @@
 """What a cache keeps of an object: bytes, so that every read is a private copy."""
 
+import functools
 from collections.abc import Callable
 from typing import Generic, NamedTuple, TypeVar
 
@@ -8,7 +9,7 @@ import msgspec
 from netctl.api.codec import DecodeError, shallow
 from netctl.api.kinds import Kind, read_meta
 from netctl.api.model import Key, Model, ObjectMeta, OwnerReference
-from netctl.api.patch.edit import trim
+from netctl.api.patch.trimming import trim
 
 T = TypeVar("T")
 
@@ -64,7 +65,9 @@ class EntryCodec(Generic[T]):
     """Turns the server's JSON into entries, and entries into objects."""
 
     def __init__(self, kind: Kind[T], transform: Callable[[T], T] | None) -> None:
-        self.kind, self.transform = kind, transform
+        self.kind = kind
+        # `trim` keeps a weak reference to it, which not every callable allows.
+        self.transform = functools.partial(transform) if transform else None
         #: Says whether to keep an object's JSON. The informer sets it once it knows its client.
         self.keeps_json: Callable[[bytes], object] = lambda _: False
 

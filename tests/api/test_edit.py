@@ -15,8 +15,9 @@ from msgspec.structs import replace
 
 from netctl import ConfigError, Json, Model, Resource, Status, field, kind
 from netctl.api.kinds import as_kind
-from netctl.api.patch.edit import Edit, dump_object, mutation, trim
+from netctl.api.patch.edit import Edit, dump_object, mutation
 from netctl.api.patch.merge import merge_patch
+from netctl.api.patch.trimming import trim
 
 
 class Item(Model):
@@ -397,3 +398,18 @@ def test_a_package_model_built_around_read_metadata_keeps_its_kind():
     raw = stored(apiVersion="v1", kind="ConfigMap")
     built = V1ConfigMap(metadata=as_kind(V1ConfigMap).decode(raw).metadata, data={"a": "b"})
     assert Edit(built, raw).patch_for(raw) == {"data": {"a": "b"}}
+
+
+def test_a_trimmed_dict_is_recognised_after_a_trip_through_json():
+    def transform(obj):
+        return obj | {"spec": {"size": obj["spec"]["size"]}}
+
+    whole = {"apiVersion": DICTS.api_version, "kind": DICTS.name, "metadata": {"name": "x"}}
+    raw = msgspec.json.encode(whole | {"spec": {"size": 1, "hidden": 1, "also": 1}})
+    unmarked = msgspec.json.decode(trim(DICTS, raw, transform)[1])
+    unmarked["spec"]["size"] = 2
+    with pytest.raises(ConfigError, match="use `modify`"):
+        Edit(unmarked, raw).patch_for(raw)
+    fetched = DICTS.decode(raw)
+    del fetched["spec"]["hidden"]
+    assert Edit(fetched, raw).patch_for(raw) == {"spec": {"hidden": None}}

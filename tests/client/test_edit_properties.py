@@ -12,7 +12,8 @@ from netctl import ConfigError, Model, Resource, field, kind
 from netctl.api.codec import load
 from netctl.api.codec.hints import package_fields, without_none
 from netctl.api.kinds import as_kind
-from netctl.api.patch.edit import mutation, trim
+from netctl.api.patch.edit import mutation
+from netctl.api.patch.trimming import trim
 from tests.support.informers import gizmos  # noqa: F401 - a fixture
 
 GIZMO, DEPLOYMENT = kind("core.netctl.test/v1", "Gizmo"), kind("apps/v1", "Deployment")

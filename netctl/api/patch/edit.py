@@ -6,12 +6,13 @@ from typing import Any, Generic, TypeAlias, TypeVar, cast
 
 import msgspec
 
-from netctl.api.codec import DecodeError, Json, dump
-from netctl.api.kinds import Kind, ModelKind, Trimmed, kind_of, read_meta
-from netctl.api.model import ObjectMeta, Resource
+from netctl.api.codec import Json, dump
+from netctl.api.kinds import Kind, ModelKind, Trimmed, kind_of
+from netctl.api.model import Resource
 from netctl.api.patch.changes import Changes
 from netctl.api.patch.jsonpatch import json_patch, pointer, steps_of
 from netctl.api.patch.merge import merge_patch
+from netctl.api.patch.trimming import looks_trimmed
 from netctl.api.patch.views import (
     Path,
     at,
@@ -48,7 +49,7 @@ class Edit(Generic[T]):
         self.obj, self.kind = obj, kind_of(obj)
         self._read_from = self.kind.read_from(obj)
         self._trimmed = isinstance(self._read_from, Trimmed)
-        self._live, self._fresh = raw is None, fresh
+        self._live, self._updating, self._fresh = raw is None, raw is not None, fresh
         self._since = tick() if raw is None else GIVEN + 1
         #: A copy as it was read, if that is where the edit starts. Else `_before` is set at once.
         self._twin: T | None = None
@@ -112,7 +113,7 @@ class Edit(Generic[T]):
         for key in "apiVersion", "kind":  # a `kubernetes` model that was built need not have them
             if patch.get(key, "") is None:
                 del patch[key]
-        if patch and not self._live and self._may_be_trimmed():
+        if patch and self._updating and self._may_be_trimmed(raw, patch):
             raise self._refusal(
                 ("metadata",),
                 "was made anew, so nothing says whether a cache's transform trimmed this copy: "
@@ -139,13 +140,14 @@ class Edit(Generic[T]):
         self.kind.remember(restored, self._read_from)
         self.kind.overwrite(self.obj, restored)
 
-    def _may_be_trimmed(self) -> bool:
-        return (
-            self.kind.ever_trimmed
-            and isinstance(self.obj, Resource)
-            and not self._read_from
-            and getattr(self.obj.metadata, "__read_from__", None) is None
-        )
+    def _may_be_trimmed(self, raw: bytes, patch: Json) -> bool:
+        """Say whether this may be a trimmed copy that was rebuilt, and so lost its mark."""
+        if self._read_from:
+            return False
+        if isinstance(self.obj, Resource):
+            unmarked = getattr(self.obj.metadata, "__read_from__", None) is None
+            return self.kind.ever_trimmed and unmarked
+        return looks_trimmed(self.kind, raw, patch)
 
     def _changes(self, stored: Json) -> Changes:
         # Where parts cannot be followed, plain values are compared faster than models.
@@ -237,40 +239,6 @@ def dump_object(obj: object) -> Json:
     before = view_as_read(kind_of(obj).unpack(data, ""), obj)
     changes = Changes(before, obj, _decode(data), since=GIVEN + 1, live=False, trimmed=False)
     return cast(Json, dump(changes.result))
-
-
-def trim(
-    kind: Kind[T], raw: bytes | msgspec.Raw, transform: Callable[[T], T]
-) -> tuple[ObjectMeta, bytes]:
-    """Run a cache's transform. Return the object's true metadata, and the bytes for `unpack`."""
-    kind.ever_trimmed = True
-    meta, obj = read_meta(raw), kind.decode(raw)
-    declared = None if kind.metadata_only else kind.read_from(obj)
-    since = tick()
-    if (trimmed := transform(obj)) is None:
-        raise DecodeError("the transform returned None, not the object")
-    if declared:
-        # As an edit, so that the result still tells an absent field from one with its default.
-        before = view_as_read(kind.unpack(declared, meta.resource_version), obj)
-        stored = _decode(declared)
-        body = Changes(before, trimmed, stored, since=since, live=True, trimmed=False).result
-    elif kind.metadata_only:
-        body = msgspec.to_builtins(trimmed)
-    else:
-        body = trimmed if isinstance(trimmed, dict) else dump(trimmed)
-    # Without these, a controller would lose track of an object, or of its own finalizer.
-    kept = {
-        "name": meta.name,
-        "namespace": meta.namespace,
-        "uid": meta.uid,
-        "resourceVersion": "" if isinstance(kind, ModelKind) else meta.resource_version,
-        "deletionTimestamp": meta.deletion_timestamp,
-        "finalizers": meta.finalizers,
-    }
-    metadata = {
-        k: v for k, v in ((body.get("metadata") or {}) | kept).items() if v or k not in kept
-    }
-    return meta, Trimmed(_encode(body | {"metadata": metadata}))
 
 
 def _holds_parts(value: Any) -> bool:
