@@ -38,6 +38,7 @@ from netctl.cloud.provisioning import (
     Provisioner,
 )
 from netctl.cloud.settings import (
+    SANDBOX_KEY,
     AuthorizedNetworks,
     Autoscaling,
     ClusterUpdate,
@@ -61,6 +62,7 @@ __all__ = [
     "MANAGED_SERVICE_RANGE",
     "ORDINARY_PURPOSES",
     "PROXY_ONLY_PURPOSES",
+    "SANDBOX_KEY",
     "AccessToken",
     "AuthorizedNetworks",
     "Autoscaling",

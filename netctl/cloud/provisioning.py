@@ -94,7 +94,10 @@ class ClusterSpec:
 
 @dataclass(frozen=True, slots=True)
 class NodePool:
-    """A node pool as GKE reports it. `message` explains a `status` that is not healthy."""
+    """A node pool as GKE reports it. `message` explains a `status` that is not healthy.
+
+    The labels and taints leave out `SANDBOX_KEY`, so that they can be sent back in an update.
+    """
 
     name: str
     status: str

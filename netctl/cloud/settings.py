@@ -5,6 +5,9 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+#: The label and taint that GKE gives a sandboxed pool, and refuses to be sent.
+SANDBOX_KEY = "sandbox.gke.io/runtime"
+
 
 class Taint(NamedTuple):
     """A node taint. `effect` is spelled as in Kubernetes: `NoSchedule`."""

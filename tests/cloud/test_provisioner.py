@@ -308,6 +308,20 @@ async def test_each_update_is_read_back(cloud):
 
 
 @pytest.mark.usefixtures("network")
+async def test_labels_and_taints_of_a_sandboxed_pool_can_be_sent_back(gce, cloud):
+    await finish(cloud, cloud.create_cluster(CLUSTER, SPEC))
+    sandboxed = NodePoolSpec(name="b", nodes_per_zone=0, gvisor=True, node_labels={"a": "b"})
+    await finish(cloud, cloud.create_node_pool(CLUSTER, sandboxed))
+    pool = (await cloud.get_cluster(CLUSTER)).pools["b"]
+    for update in SetNodeLabels(pool.node_labels), SetTaints(pool.taints):
+        assert not await finish(cloud, cloud.update_node_pool(CLUSTER, "b", update))
+    labels = gce.snapshot()[CLUSTER.path]["nodePools"][1]["config"]["labels"]
+    assert labels == {"a": "b", "sandbox.gke.io/runtime": "gvisor"}
+    refused = await refusal(cloud.update_node_pool(CLUSTER, "b", SetNodeLabels(labels)))
+    assert "managed by GKE" in str(refused)
+
+
+@pytest.mark.usefixtures("network")
 async def test_router_holds_its_network(gce, cloud):
     gce.remove_subnet("nodes", project=PROJECT)
     router = Router("nat", "main", REGION, "mine")
@@ -320,7 +334,7 @@ async def test_router_holds_its_network(gce, cloud):
     assert await cloud.get_router(PROJECT, REGION, "nat") is None
 
 
-@pytest.mark.parametrize("message", ["Method not found.", "'projects/demo-2' was not found"])
+@pytest.mark.parametrize("message", ["Method not found.", "'projects/demo' was not found"])
 async def test_404_about_something_else_is_not_absence(gce, cloud, message):
     gce.after_call = lambda call: call.status == 404 and call.reply["error"].update(message=message)
     for read in cloud.get_cluster(CLUSTER), cloud.get_vpc(PROJECT, "demo"):

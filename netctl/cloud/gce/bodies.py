@@ -170,8 +170,9 @@ def cluster_update(update: settings.ClusterUpdate) -> tuple[str, Json]:
 
 def node_pool_update(update: settings.NodePoolUpdate) -> tuple[str, Json]:
     """Give the method of `nodePools` that makes an update, and its body."""
-    # The discovery document calls `nodeVersion` and `imageType` required in an `update`. CAPG
-    # leaves them out too: a version sent along with new labels could undo an automatic upgrade.
+    # The discovery document calls `nodeVersion` and `imageType` required in an `update`, but GKE
+    # asks only for "at least one of" them, `labels`, `taints` and others. A version sent along with
+    # new labels would ask for an upgrade, and could undo an automatic one.
     match update:
         case settings.SetSize(nodes):
             return "setSize", {"nodeCount": nodes}

@@ -6,7 +6,7 @@ from netctl.cloud.gce.bodies import EFFECTS
 from netctl.cloud.gce.compute import Wire
 from netctl.cloud.names import last_part
 from netctl.cloud.provisioning import GkeCluster, NodePool
-from netctl.cloud.settings import AuthorizedNetworks, Autoscaling, Taint
+from netctl.cloud.settings import SANDBOX_KEY, AuthorizedNetworks, Autoscaling, Taint
 
 _KUBERNETES_EFFECTS = {gke: kubernetes for kubernetes, gke in EFFECTS.items()}
 
@@ -68,11 +68,12 @@ class _NodePool(_Health):
             self.instance_group_urls,
             version=self.version,
             autoscaling=self.autoscaling.value(),
-            node_labels=self.config.labels,
+            node_labels={k: v for k, v in self.config.labels.items() if k != SANDBOX_KEY},
             resource_labels=self.config.resource_labels,
             taints=[
                 Taint(t.key, t.value, _KUBERNETES_EFFECTS.get(t.effect, t.effect))
                 for t in self.config.taints
+                if t.key != SANDBOX_KEY
             ],
             pod_range=self.network_config.pod_range,
         )

@@ -57,10 +57,11 @@ class GceProvisioner(Compute):
 
         Google also answers 404 for a project or an API path that does not exist.
         """
+        path = rf"/{method.split('.')[-2]}/{name}(?![-\w/])"
         try:
             return await self._calls.send(model, method, **arguments)
         except CloudError as error:
-            if error.kind is Failure.NOT_FOUND and re.search(rf"s/{name}(?![-\w/])", str(error)):
+            if error.kind is Failure.NOT_FOUND and re.search(path, str(error)):
                 return None
             raise
 

@@ -26,6 +26,7 @@ MEMBER_OF = "netctl.io/managed-cluster"
 STATE = "netctl.io/state"
 PRIMARY_SUBNET = "netctl.io/primary-subnet"
 RESUME = "netctl.io/resume"
+REPLICAS_MANAGED_BY = "cluster.x-k8s.io/replicas-managed-by"
 SELECTED_SUBNET = "netctl.io/selected-subnet"
 
 

@@ -128,7 +128,7 @@ class State(_Stored, frozen=True):
     cluster: ClusterRecord | None = None
     pending: Pending | None = None
     failed: FailedWrite | None = msgspec.field(default=None, name="setback")
-    #: Edits that were sent and have not succeeded. They may have taken effect in part or in whole.
+    #: Edits that were sent, and neither succeeded nor were refused. They may have taken effect.
     attempted: list[Edit] = []
     #: The entry of `pools` that has been asked for and not yet seen in the cluster.
     adding: str = ""

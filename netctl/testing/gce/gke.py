@@ -112,6 +112,8 @@ class Gke:
                     raise bad_request("A control plane moves up by one minor version at a time.")
                 kind, changes = "UPGRADE_MASTER", Json(currentMasterVersion=version)
             case [("desiredReleaseChannel", channel)]:
+                if "autopilot" in cluster and channel.get("channel") == "UNSPECIFIED":
+                    raise bad_request("An Autopilot cluster must be in a release channel.")
                 changes = {"releaseChannel": channel}
             case [("desiredControlPlaneEndpointsConfig", {"ipEndpointsConfig": asked})]:
                 before = cluster.get("controlPlaneEndpointsConfig", {}).get("ipEndpointsConfig", {})
@@ -152,9 +154,9 @@ class Gke:
                 version = rules.resolve_version(asked, cluster["currentMasterVersion"])
                 kind, changes = "UPGRADE_NODES", {"version": version}
             case None, [("labels" | "resourceLabels" as key, wrapper)]:
-                changes = {"config": pool.get("config", {}) | {key: wrapper.get("labels", {})}}
+                changes = {"config": rules.node_config(pool, {key: wrapper.get("labels", {})})}
             case None, [("taints", wrapper)]:
-                changes = {"config": pool.get("config", {}) | {"taints": wrapper.get("taints", [])}}
+                changes = {"config": rules.node_config(pool, {"taints": wrapper.get("taints", [])})}
             case _:
                 raise bad_request("Exactly one update that the emulator knows must be given.")
         rules.check_pool(pool | changes, cluster)
@@ -217,5 +219,6 @@ def _new_pool(asked: Json, cluster: Json, allocation: Allocation) -> Json:
     zones = [f"{location}-{z}" for z in "abc"] if region_of(location) == location else [location]
     version = rules.resolve_version(asked.get("version", ""), cluster["currentMasterVersion"])
     pool = {"locations": zones} | asked | {"version": version, "status": "PROVISIONING"}
+    pool["config"] = rules.node_config({}, asked.get("config", {}))
     rules.check_pool(pool, cluster)
     return pool | {"networkConfig": allocation.for_pool(pool, cluster["ipAllocationPolicy"])}

@@ -4,6 +4,7 @@ import re
 from ipaddress import IPv4Network, ip_network
 
 from netctl.cloud.names import is_name, parse_version, region_of
+from netctl.cloud.settings import SANDBOX_KEY
 from netctl.testing.gce.discovery import document
 from netctl.testing.gce.protocol import Json, bad_request
 
@@ -119,6 +120,21 @@ def check_pool(pool: Json, cluster: Json) -> None:
     if channel != "UNSPECIFIED" and not all(map(management.get, ("autoUpgrade", "autoRepair"))):
         raise bad_request(f"Auto-upgrade and auto-repair cannot be off in the channel {channel}.")
     _check_autoscaling(pool.get("autoscaling", {}))
+
+
+def node_config(pool: Json, sent: Json) -> Json:
+    """Give a pool's config with the part that was `sent`, and a sandbox's own label and taint."""
+    if SANDBOX_KEY in (*sent.get("labels", ()), *(t.get("key") for t in sent.get("taints", ()))):
+        raise bad_request(f'"{SANDBOX_KEY}" is managed by GKE and must not be manually specified.')
+    config: Json = pool.get("config", {}) | sent
+    if "sandboxConfig" in config:
+        taints = [taint for taint in config.get("taints", ()) if taint["key"] != SANDBOX_KEY]
+        config["taints"] = [
+            *taints,
+            {"key": SANDBOX_KEY, "value": "gvisor", "effect": "NO_SCHEDULE"},
+        ]
+        config["labels"] = config.get("labels", {}) | {SANDBOX_KEY: "gvisor"}
+    return config
 
 
 def _check_autoscaling(limits: Json) -> None:

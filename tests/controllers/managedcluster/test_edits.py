@@ -99,6 +99,19 @@ async def test_edit_that_is_reverted_while_its_outcome_is_unknown_is_undone(rig)
         await rig.nodes(3)
 
 
+async def test_edit_that_gke_refused_is_reverted_with_no_write(rig):
+    await rig.apply(sample())
+    async with rig.running(timing={"retry": FOREVER, "slow_retry": FOREVER}):
+        await rig.ready()
+        rig.gce.fail_write(":setSize", "insufficientQuota")
+        await rig.patch(*spec(MP, replicas=6))
+        await rig.condition(POOL, "GKEMachinePoolReconciliationFailed", of=POOL_UPDATING)
+        rig.gce.writes.clear()
+        await rig.patch(*spec(MP, replicas=3))
+        await rig.condition(POOL, "GKEMachinePoolUpdated", of=POOL_UPDATING)
+    assert rig.gce.writes == []
+
+
 async def test_pool_that_gke_refuses_may_be_corrected(rig):
     await rig.apply(sample())
     async with rig.running(timing={"retry": FOREVER, "slow_retry": FOREVER}):

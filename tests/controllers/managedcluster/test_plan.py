@@ -6,6 +6,7 @@ import pytest
 
 from netctl import Key
 from netctl.cloud import (
+    AuthorizedNetworks,
     Autoscaling,
     GkeCluster,
     NodePool,
@@ -25,6 +26,7 @@ from netctl.controllers.managedcluster.offline import check_documents
 from netctl.controllers.managedcluster.plan import creation, record
 from netctl.controllers.managedcluster.preflight.observed import Observed
 from netctl.controllers.managedcluster.preflight.primary import Primary
+from netctl.controllers.managedcluster.spec.desired import AUTHORIZED_NETWORKS
 from netctl.controllers.managedcluster.state import Edit
 from tests.controllers.managedcluster.manifests import (
     CP,
@@ -34,6 +36,7 @@ from tests.controllers.managedcluster.manifests import (
     annotated,
     another_pool,
     authorize,
+    autopilot,
     pool_version,
     private,
     sample,
@@ -46,6 +49,7 @@ SUBNETS = [
     Subnet("nodes", "shop-vpc", "10.10.0.0/22", RANGES, region="us-central1"),
     Subnet("batch", "shop-vpc", "10.10.4.0/22", region="us-central1"),
 ]
+LIMITS = {"min_nodes": 0, "max_nodes": 9, "location_policy": "BALANCED"}
 SCALING = spec(POOL, scaling={"maxCount": 9})
 
 
@@ -147,6 +151,36 @@ PLANS = {
         },
         [SetSize(1), SetLabels({})],
     ),
+    "reverted-and-it-never-landed": (
+        [],
+        [],
+        {
+            "attempted": [
+                Edit(f"{CP}/shop", "releaseChannel", "stable"),
+                Edit(f"{CP}/shop", AUTHORIZED_NETWORKS, {"blocks": {"192.0.2.0/24": ""}}),
+                Edit(f"{POOL}/web", "scaling", LIMITS),
+            ],
+            "release_channel": "REGULAR",
+            "authorized_networks": AuthorizedNetworks({"198.51.100.0/24": "by hand"}),
+            "pool": {"autoscaling": Autoscaling(1, 5, "ANY")},
+        },
+        [],
+    ),
+    "reverted-and-it-did-land": (
+        [],
+        [],
+        {
+            "attempted": [
+                Edit(f"{CP}/shop", "releaseChannel", "stable"),
+                Edit(f"{CP}/shop", AUTHORIZED_NETWORKS, {"blocks": {"192.0.2.0/24": ""}}),
+                Edit(f"{POOL}/web", "scaling", LIMITS),
+            ],
+            "release_channel": "STABLE",
+            "authorized_networks": AuthorizedNetworks({"192.0.2.0/24": ""}),
+            "pool": {"autoscaling": Autoscaling(0, 9, "BALANCED")},
+        },
+        [SetAuthorizedNetworks(None), SetReleaseChannel(""), SetAutoscaling(None)],
+    ),
     "paused-pool": (
         [],
         [spec(MP, replicas=6), annotated(POOL, "cluster.x-k8s.io/paused", "")],
@@ -191,6 +225,26 @@ def test_private_endpoint_keeps_its_allow_list_on():
     assert request.networks.blocks == {}
 
 
+@pytest.mark.parametrize("autoscaler", [False, True])
+def test_count_that_an_autoscaler_writes_does_not_end_a_hold(autoscaler):
+    notes = [annotated(MP, "cluster.x-k8s.io/replicas-managed-by", "x")] * autoscaler
+    before, state = check_documents(sample(*notes))[0].lookup
+    after, _ = check_documents(sample(*notes, spec(MP, replicas=6)))[0].lookup
+    state = record.with_spec(state.replace(held=True), before, now=0)
+    assert record.with_spec(state, after, now=1).held is autoscaler
+
+
+def test_autopilot_cannot_leave_its_channel():
+    [built] = check_documents(autopilot(spec(CP, releaseChannel="rapid")))
+    desired, state = built.lookup
+    placement = creation.place(desired, Primary("nodes", ""))
+    state = creation.claim(desired, Observed(), state).replace(cluster=placement)
+    [checked] = check_documents(
+        autopilot(annotated(MC, "netctl.io/state", state.encode())), live=True
+    )
+    assert [finding.field for finding in checked.findings] == [f"{CP}/shop spec.releaseChannel"]
+
+
 def db(**network):
     return {"more": another_pool("db", nodeNetwork=network)}
 
@@ -221,6 +275,12 @@ REFUSALS = {
         {"more": another_pool("db")[1:]},
         "UpdateNotSupported",
         "replace the node pool",
+    ),
+    "sandbox-taint": (
+        [spec(POOL, kubernetesTaints=[{"key": "sandbox.gke.io/runtime", "effect": "NoSchedule"}])],
+        {},
+        "InvalidSpec",
+        "by itself",
     ),
     "alias": ([spec(CP, version="latest")], {}, "UpdateNotSupported", "needs a version"),
     "downgrade": ([spec(CP, version="1.33.1")], {}, "VersionDowngrade", RUNNING),

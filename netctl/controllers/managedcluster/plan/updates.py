@@ -4,9 +4,11 @@ A change arises only where the spec differs from the record, never where the clo
 own upgrades, the autoscaler's counts and labels that others have added are left as they are.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
+
+import msgspec
 
 from netctl.cloud import (
     AuthorizedNetworks,
@@ -43,8 +45,8 @@ class _Setting(NamedTuple):
     path: str
     #: None if the edit asks nothing of the cloud.
     request: Request | None
-    #: Whether the cloud has the value already.
-    in_effect: bool
+    #: Whether the cloud, as it was read, needs no write.
+    settled: bool
     summary: str
 
 
@@ -60,9 +62,9 @@ def updates(
     target = state.cluster.target
 
     def edited(at: Resource, shown_on: str, settings: Iterable[_Setting]) -> Iterator[Change]:
-        for key, path, request, in_effect, summary in settings:
+        for key, path, request, settled, summary in settings:
             if edit := edits.edit_of(desired, state, key, path):
-                needed = None if live and in_effect else request
+                needed = None if live and settled else request
                 field = f"{desired.roots[key]}.{path}"
                 yield Change(
                     "update", at, needed, summary=summary, field=field, shown_on=shown_on, edit=edit
@@ -92,7 +94,7 @@ def updates(
             )
     for pool in pools:
         if pool.name in state.pools and (running := cluster.pools.get(pool.spec.name)):
-            settings = _pool_settings(state, pool, running, cluster.version)
+            settings = _pool_settings(desired, state, pool, running, cluster.version)
             changes += edited(target.replace(kind="pool", pool=running.name), pool.title, settings)
     return changes
 
@@ -105,15 +107,17 @@ def _cluster_settings(desired: Desired, state: State, cluster: GkeCluster) -> It
         plane,
         AUTHORIZED_NETWORKS,
         SetAuthorizedNetworks(networks),
-        _admits_as(cluster.authorized_networks, networks),
+        _is_settled(
+            desired, state, plane, AUTHORIZED_NETWORKS, lambda value: _admits(cluster, value)
+        ),
         f"authorize {allowed} to reach the control plane",
     )
-    channel = wanted.release_channel
+    channel, joined = wanted.release_channel, cluster.release_channel.lower() or None
     yield _Setting(
         plane,
         "releaseChannel",
         SetReleaseChannel(channel),
-        cluster.release_channel == channel,
+        _is_settled(desired, state, plane, "releaseChannel", lambda value: value == joined),
         f"join the release channel {channel.lower()}" if channel else "leave the release channel",
     )
     earlier = state.possible_values(desired.managed, "additionalLabels")
@@ -135,15 +139,15 @@ def _cluster_settings(desired: Desired, state: State, cluster: GkeCluster) -> It
 
 
 def _pool_settings(
-    state: State, pool: DesiredPool, running: NodePool, control_plane: str
+    desired: Desired, state: State, pool: DesiredPool, running: NodePool, control_plane: str
 ) -> Iterator[_Setting]:
     spec, name = pool.spec, f"the node pool {pool.spec.name}"
-    scaling = spec.autoscaling
+    scaling, limits = spec.autoscaling, msgspec.to_builtins(running.autoscaling)
     yield _Setting(
         pool.title,
         "scaling",
         SetAutoscaling(scaling),
-        running.autoscaling == scaling,
+        _is_settled(desired, state, pool.title, "scaling", lambda value: value == limits),
         f"autoscale {name} from {scaling.min_nodes} to {scaling.max_nodes} nodes"
         if scaling
         else f"turn off the autoscaling of {name}",
@@ -187,6 +191,18 @@ def _pool_settings(
     )
 
 
+def _is_settled(
+    desired: Desired, state: State, key: str, path: str, cloud_has: Callable[[Any], bool]
+) -> bool:
+    """Say whether the cloud has a field's value, or shows no trace of an edit that was taken back.
+
+    The cloud may have differed from the spec before that edit: GKE picks a channel by itself.
+    """
+    wanted = desired.values[key].get(path)
+    accepted, *attempted = state.possible_values(key, path)
+    return cloud_has(wanted) or (wanted == accepted and not any(map(cloud_has, attempted)))
+
+
 def _merged(
     current: Mapping[K, str], earlier: Iterable[Any], wanted: Mapping[K, str]
 ) -> dict[K, str]:
@@ -195,7 +211,9 @@ def _merged(
     return {key: value for key, value in current.items() if key not in ours} | dict(wanted)
 
 
-def _admits_as(current: AuthorizedNetworks | None, wanted: AuthorizedNetworks | None) -> bool:
+def _admits(cluster: GkeCluster, recorded: Any) -> bool:
+    current = cluster.authorized_networks
+    wanted = msgspec.convert(recorded, AuthorizedNetworks) if recorded else None
     if not (current and wanted):
         return current is wanted
     same_for_google = wanted.google_cloud in (None, current.google_cloud)

@@ -71,6 +71,11 @@ def is_edited(desired: Desired, state: State) -> bool:
 
 def refusals(desired: Desired, state: State) -> Iterator[Finding]:
     """Refuse each edit that cannot be made in place. Subnets and pools may come and go."""
+    plane, settings = desired.control_plane, desired.settings
+    leaves = not settings.release_channel and differs(desired, state, plane, "releaseChannel")
+    if settings.autopilot and leaves:
+        message = "an Autopilot cluster is always in a release channel; name one"
+        yield Finding(f"{plane} spec.releaseChannel", REFUSED, message)
     added = set()
     for pool in new_pools(desired, state):
         added.add(pool.title)

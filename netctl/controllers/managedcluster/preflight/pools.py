@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from netctl import quoted
 from netctl.admission import Finding
-from netctl.cloud import GkeCluster, Management, NodePoolSpec, is_gke_range
+from netctl.cloud import SANDBOX_KEY, GkeCluster, Management, NodePoolSpec, is_gke_range
 from netctl.controllers.managedcluster.preflight import edits
 from netctl.controllers.managedcluster.preflight.primary import Primary
 from netctl.controllers.managedcluster.preflight.versions import compare
@@ -47,6 +47,12 @@ def pool_findings(desired: Desired, state: State, cluster: GkeCluster | None) ->
             faults += [
                 ("kubernetesLabels", f"{quoted(k)} is reserved for Kubernetes") for k in reserved
             ]
+        for path, keys in (
+            ("kubernetesLabels", list(spec.node_labels)),
+            ("kubernetesTaints", [taint.key for taint in spec.taints]),
+        ):
+            if SANDBOX_KEY in keys and (is_new or edits.differs(desired, state, pool.title, path)):
+                faults.append((path, f"GKE sets {SANDBOX_KEY} by itself, for a sandboxType"))
         if (
             channel
             and (is_new or channel_edited)

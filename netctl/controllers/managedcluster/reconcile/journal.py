@@ -123,12 +123,17 @@ class Journal:
             return wait
         request_id = earlier.request_id if earlier and repeat else str(uuid.uuid4())
         pending = Pending(action, target, request_id, now, edit=change.edit)
+        attempted = self.state.attempted
         await self.save(change.recorded_in(self.state).replace(pending=pending))
         self._ctx.log.info("writing to the cloud", action=action, target=str(target))
         try:
             operation = await _send(self._cloud, change, request_id)
         except CloudError as error:
             unknown = error.kind is Failure.UNAVAILABLE
+            # A refused edit leaves nothing to undo. "Busy" is no refusal: the client resends a
+            # request whose reply was lost, and GKE may be busy with the first.
+            if not unknown and error.kind not in _BENIGN:
+                await self.save(self.state.replace(attempted=attempted))
             return self._until_retry(await self._failed(pending, error, outcome_unknown=unknown))
         if operation:
             await self.save(self.state.replace(pending=pending.replace(operation=operation.path)))

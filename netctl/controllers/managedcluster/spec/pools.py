@@ -8,6 +8,7 @@ from netctl import Json, quoted
 from netctl.cloud import Autoscaling, Management, NodePoolSpec, PodRange, Taint
 from netctl.controllers.managedcluster.kinds import (
     POOL,
+    REPLICAS_MANAGED_BY,
     annotations,
     dig,
     is_deleting,
@@ -22,7 +23,6 @@ from netctl.controllers.managedcluster.state import POOL_REF
 
 _EFFECTS = values.one_of("NoSchedule", "PreferNoSchedule", "NoExecute")
 _SYSCTL = values.matching(r"(net|kernel|fs|vm)(\.[-\w]+)+", "a kernel parameter that GKE can set")
-_EXTERNAL_AUTOSCALER = "cluster.x-k8s.io/replicas-managed-by"
 _ZONES_OF_A_REGION = 3
 _MOST_NODES = 65_000
 
@@ -75,7 +75,7 @@ def read_pool(
         spec=spec,
         replicas=replicas,
         zone_count=zone_count,
-        autoscaled=bool(spec.autoscaling) or _EXTERNAL_AUTOSCALER in annotations(machine_pool),
+        autoscaled=bool(spec.autoscaling) or REPLICAS_MANAGED_BY in annotations(machine_pool),
         current_nodes=len(dig(obj, "spec.providerIDList", list[str]())),
         frozen=is_paused(obj) or is_paused(machine_pool) or is_deleting(machine_pool),
     )

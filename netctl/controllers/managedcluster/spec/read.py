@@ -11,6 +11,7 @@ from netctl.cloud import ORDINARY_PURPOSES, PROXY_ONLY_PURPOSES, ClusterId, Subn
 from netctl.controllers.managedcluster.kinds import (
     CONTROL_PLANE,
     PRIMARY_SUBNET,
+    REPLICAS_MANAGED_BY,
     RESUME,
     annotations,
     name_of,
@@ -116,7 +117,13 @@ def _read(objects: ClusterObjects, findings: Findings) -> Desired | None:
 
     normalised = {key: reader.values for key, reader in readers.items()}
     steering = [annotations(objects.managed).get(key) for key in (PRIMARY_SUBNET, RESUME)]
-    encoded = json.dumps([normalised, steering], sort_keys=True, separators=(",", ":")).encode()
+    # An autoscaler that writes its count into `replicas` has not edited the spec.
+    edited = normalised | {
+        title(machine_pool): normalised[title(machine_pool)] | {"replicas": None}
+        for machine_pool, _ in objects.pairs
+        if REPLICAS_MANAGED_BY in annotations(machine_pool)
+    }
+    encoded = json.dumps([edited, steering], sort_keys=True, separators=(",", ":")).encode()
     if len(encoded) > _RECORD_LIMIT:
         managed.at("network").invalid("the cluster's specs are larger than the limit of 96 KiB")
     return Desired(
