@@ -130,6 +130,8 @@ class State(_Stored, frozen=True):
     failed: FailedWrite | None = msgspec.field(default=None, name="setback")
     #: Edits that were sent, and neither succeeded nor were refused. They may have taken effect.
     attempted: list[Edit] = []
+    #: The edit whose operation last failed. GKE may show its value though some nodes lack it.
+    interrupted: Edit | None = None
     #: The entry of `pools` that has been asked for and not yet seen in the cluster.
     adding: str = ""
     #: Of the spec that was last seen. It is empty in a record of version 1.
@@ -192,9 +194,11 @@ class State(_Stored, frozen=True):
     def accepting(self, edit: Edit) -> Self:
         """Return a copy in which `edit` is in effect."""
         values = self.accepted.get(edit.key, {}) | {edit.path: edit.value}
+        attempted = [e for e in self.attempted if (e.key, e.path) != (edit.key, edit.path)]
         return self.replace(
             accepted=self.accepted | {edit.key: {path: v for path, v in values.items() if v}},
-            attempted=[e for e in self.attempted if (e.key, e.path) != (edit.key, edit.path)],
+            attempted=attempted,
+            interrupted=self.interrupted if self.interrupted in attempted else None,
         )
 
     def encode(self) -> str:

@@ -112,6 +112,23 @@ async def test_edit_that_gke_refused_is_reverted_with_no_write(rig):
     assert rig.gce.writes == []
 
 
+async def test_upgrade_that_fails_half_way_is_resumed(rig):
+    def show_the_new_version(call):
+        with rig.gce.edit() as resources:
+            resources[call.path.partition("/nodePools")[0]]["nodePools"][0]["version"] = new
+
+    new = "1.33.2-gke.100"
+    await rig.apply(sample(pool_version("1.32")))
+    async with rig.running():
+        await rig.ready()
+        rig.gce.writes.clear()
+        rig.gce.fail_write("/nodePools/web", "insufficientQuota", in_operation=True)
+        rig.gce.after_write = show_the_new_version
+        await rig.patch(*pool_version("1.33"))
+        await rig.in_effect(MP, "template.spec.version", "1.33")
+    assert len(rig.gce.writes) == 2
+
+
 async def test_pool_that_gke_refuses_may_be_corrected(rig):
     await rig.apply(sample())
     async with rig.running(timing={"retry": FOREVER, "slow_retry": FOREVER}):

@@ -33,7 +33,7 @@ from netctl.controllers.managedcluster.spec.desired import (
     Desired,
     DesiredPool,
 )
-from netctl.controllers.managedcluster.state import Resource, State
+from netctl.controllers.managedcluster.state import Edit, Resource, State
 
 K = TypeVar("K")
 
@@ -64,7 +64,7 @@ def updates(
     def edited(at: Resource, shown_on: str, settings: Iterable[_Setting]) -> Iterator[Change]:
         for key, path, request, settled, summary in settings:
             if edit := edits.edit_of(desired, state, key, path):
-                needed = None if live and settled else request
+                needed = None if live and settled and edit != state.interrupted else request
                 field = f"{desired.roots[key]}.{path}"
                 yield Change(
                     "update", at, needed, summary=summary, field=field, shown_on=shown_on, edit=edit
@@ -181,11 +181,15 @@ def _pool_settings(
         taints == current_taints,
         f"set the taints of {name} to {shown}",
     )
-    newer = compare(spec.version, running.version) == 1
+    order, upgrade = compare(spec.version, running.version), None
+    if order == 1:
+        upgrade = SetVersion(pool_version(spec.version, control_plane))
+    elif order == 0 and state.interrupted == Edit(pool.machine_pool, POOL_VERSION, spec.version):
+        upgrade = SetVersion(running.version)  # asking again resumes it
     yield _Setting(
         pool.machine_pool,
         POOL_VERSION,
-        SetVersion(pool_version(spec.version, control_plane)) if newer else None,
+        upgrade,
         False,
         f"upgrade {name} from {running.version} to {spec.version}",
     )

@@ -69,6 +69,8 @@ class Journal:
         if pending.operation:
             operation = await self._cloud.get_operation(pending.operation)
             if operation and operation.error and operation.done:
+                if pending.edit:
+                    await self.save(self.state.replace(interrupted=pending.edit))
                 await self._failed(pending, operation.error)
             elif operation is None:  # it has expired, so only the resource can show what happened
                 await self.save(self.state.replace(pending=None))
