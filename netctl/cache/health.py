@@ -1,7 +1,8 @@
 """An informer's failures: how long it backs off, and what it logs and counts."""
 
+import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from netctl.api.kinds import Kind
 from netctl.api.model import Key
@@ -12,6 +13,9 @@ from netctl.base.logs import get_logger
 from netctl.base.metrics import Registry, Value
 from netctl.base.text import describe
 from netctl.cache.settings import InformerSettings
+
+if TYPE_CHECKING:
+    from structlog.stdlib import BoundLogger
 
 log = get_logger(__name__)
 
@@ -65,7 +69,7 @@ class Reporter:
 
     def __init__(self, kind: Kind[Any], registry: Registry, read: Callable[[], Readings]) -> None:
         label = f"{kind.name}.{kind.group}".removesuffix(".")
-        self.log = log.bind(kind=label)
+        self._label = label
 
         def gauge(field: str, name: str, summary: str) -> None:
             family = registry.gauge(f"netctl_informer_{name}", summary, ["kind", "informer"])
@@ -85,6 +89,11 @@ class Reporter:
         self._decode_errors = counter("informer_decode_errors", "Versions that did not decode.")
         self._index_errors = counter("informer_index_errors", "Exceptions in index functions.")
         self._handler_errors = counter("informer_handler_errors", "Exceptions in handlers.")
+
+    @functools.cached_property
+    def log(self) -> "BoundLogger":
+        """Made on first use, so that declaring a cache does not import structlog."""
+        return log.bind(kind=self._label)
 
     def failed(self, failures: Failures, action: str, error: Exception) -> float:
         """Report a failed request, and return how long to back off."""
