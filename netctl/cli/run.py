@@ -93,7 +93,6 @@ def run(args: argparse.Namespace) -> int:
     from netctl.cloud import GceConfig, load_gce_config
     from netctl.runtime.command.main import serve
 
-    logs.load_without_rich()  # declaring a cache binds a logger, which would load it with rich
     path = args.cloud_config
     host = build(args, lambda: load_gce_config(path) if path else GceConfig())
     status = serve(host.manager, args)

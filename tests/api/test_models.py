@@ -56,7 +56,7 @@ def test_a_kubernetes_model_reads_nulls_new_values_and_new_fields():
     ("model", "value", "message"),
     [
         (Thing, {"spec": {"hostNames": ["a", {"s3cret": 1}]}}, r"spec\.hostNames\[1\] is a dict"),
-        (Thing, {"spec": {"count": "s3cret"}}, r"spec\.count is a str"),
+        (Thing, {"spec": {"count": "s3cret"}}, r"spec\.count is of type str"),
         (Thing, {}, "spec is missing"),
         (models.V1Pod, {"spec": {"containers": [], "priority": "s3cret"}}, r"spec\.priority"),
     ],

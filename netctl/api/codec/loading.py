@@ -100,7 +100,7 @@ def _load(value: Any, hint: Any, path: str) -> Any:
     if value is None:
         raise DecodeError(f"{where} is missing, and the model gives it no default")
     wanted = getattr(bare, "__name__", bare)
-    raise DecodeError(f"{where} is a {type(value).__name__} that cannot be read as {wanted}")
+    raise DecodeError(f"{where} is of type {type(value).__name__}, not {wanted}")
 
 
 def _is_unknown_choice(value: Any, hint: Any) -> bool:
