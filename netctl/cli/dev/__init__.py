@@ -10,9 +10,6 @@ import os
 from netctl.cli import run as sidecar
 from netctl.cli.dev import options
 
-#: Tells the sidecar's child process where the emulator's gce.conf is.
-CLOUD_CONFIG_VARIABLE = "NETCTL_DEV_CLOUD_CONFIG"
-
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     """Add the flags of `netctl dev`."""
@@ -38,7 +35,8 @@ def run(args: argparse.Namespace) -> int:
     if child.is_child():
         from netctl.cloud import load_gce_config
 
-        host = sidecar.build(args, lambda: load_gce_config(os.environ[CLOUD_CONFIG_VARIABLE]))
+        path = os.environ[child.CLOUD_CONFIG_VARIABLE]
+        host = sidecar.build(args, lambda: load_gce_config(path))
         return child.serve(host.manager, args, verbosity=-1)
     from netctl.cli.dev.sidecar import run_sidecar
 

@@ -26,6 +26,8 @@ from netctl.runtime.manifests import manifests
 
 #: Holds the descriptor of the child's end of the socket.
 SOCKET_VARIABLE = "NETCTL_DEV_SOCKET"
+#: Tells the sidecar where the emulator's gce.conf is.
+CLOUD_CONFIG_VARIABLE = "NETCTL_DEV_CLOUD_CONFIG"
 NAMESPACE = "default"
 
 # A restart does not wait for a slow reconcile.

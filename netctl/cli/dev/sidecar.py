@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import netctl
 from netctl import Json
 from netctl.cli import run
-from netctl.cli.dev import CLOUD_CONFIG_VARIABLE, child, samples, standins
+from netctl.cli.dev import child, samples, standins
 from netctl.cli.dev.sandbox import run_sandbox
 from netctl.cli.dev.scenario import Kinds, Scenario, applying
 from netctl.cli.dev.validators import install_stand_ins
@@ -68,7 +68,7 @@ class SidecarScenario(Scenario):
     def prepare(self, plane: ControlPlane) -> None:
         place = plane.folder / "gce.conf"
         config = self._gce.write_config(place, samples.CLUSTER_VPC, samples.CLUSTER_SUBNET)
-        self.environ = {CLOUD_CONFIG_VARIABLE: str(config), **self._gce.environ}
+        self.environ = {child.CLOUD_CONFIG_VARIABLE: str(config), **self._gce.environ}
         crds = [crd_for(kinds.ParamSet), crd_for(kinds.Network)]
         plane.install_crds(*crds, *(standins.standin_crds() if self._clusters else ()))
         if self._webhooks:
