@@ -55,7 +55,11 @@ def test_a_kubernetes_model_reads_nulls_new_values_and_new_fields():
 @pytest.mark.parametrize(
     ("model", "value", "message"),
     [
-        (Thing, {"spec": {"hostNames": ["a", {"s3cret": 1}]}}, r"spec\.hostNames\[1\] is a dict"),
+        (
+            Thing,
+            {"spec": {"hostNames": ["a", {"s3cret": 1}]}},
+            r"spec\.hostNames\[1\] is of type dict",
+        ),
         (Thing, {"spec": {"count": "s3cret"}}, r"spec\.count is of type str"),
         (Thing, {}, "spec is missing"),
         (models.V1Pod, {"spec": {"containers": [], "priority": "s3cret"}}, r"spec\.priority"),
