@@ -39,7 +39,7 @@ FAULTS = [
 
 
 def status_with_faults(kubeconfig: str, cache: str) -> str:
-    """Break one GKENetworkParamSet and delete another, and return the coloured tree once both show."""
+    """Break one GKENetworkParamSet and delete another. Return the tree once both show."""
     for fault in FAULTS:
         kubectl = [binary("kubectl"), f"--kubeconfig={kubeconfig}", f"--cache-dir={cache}"]
         subprocess.run([*kubectl, *fault], check=True)
