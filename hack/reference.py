@@ -28,7 +28,7 @@ _SECTIONS = {
 }
 # Members that have no underscore only because other parts of netctl call them.
 _INTERNAL = {
-    "Client": "belongs_to_another_controller for_controller reporting_writes",
+    "Client": "belongs_to_another_controller for_controller reporting_writes restore_listeners",
     "Context": "log_fields",
     "DaemonContext": "log_fields",
     "Kind": "decode meta metadata_only overwrite pack read read_from remember status_of unpack",

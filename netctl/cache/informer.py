@@ -298,6 +298,7 @@ class Informer(Generic[T]):
         if self._tasks:
             raise RuntimeError(f"the informer of {self.kind} is already running")
         self._codec.keeps_json = applied_by(client.field_manager)
+        client.restore_listeners.append(self._restored)
         try:
             with client.reporting_writes(self._wrote):
                 async with asyncio.TaskGroup() as self._tasks:
@@ -307,6 +308,7 @@ class Informer(Generic[T]):
                     while True:
                         await self._reflect(client, await self._discover(client))
         finally:
+            client.restore_listeners.remove(self._restored)
             self._tasks = self._resource = self._unserved = None
             self._partitions = Partitions(self._source, self._new_contents)
             self._discovery.clear()
@@ -393,6 +395,10 @@ class Informer(Generic[T]):
             backlog=self.backlog,
             silence=now - min([*heard, self._discovery.since or now]),
         )
+
+    def _restored(self) -> None:
+        for partition in self._partitions:
+            partition.reflector.list_afresh()
 
     def _wrote(self, write: Write) -> None:
         if self._resource and write.resource == self._resource.name:

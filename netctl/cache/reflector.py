@@ -285,10 +285,12 @@ class Reflector:
                 raise
             return State.WATCH  # an aggregated API that cannot select by name
         self.contact_at = self._now()
+        if self.list_wanted:
+            return State.LIST
         if last and _older(found.version, last.version):
             self._rewind(f"{last.key} is at version {found.version}, after {last.version}")
         elif last and not last.deleted and not found.version:
-            self._list_afresh()  # it was either deleted meanwhile, or never in the backup
+            self.list_afresh()  # it was either deleted meanwhile, or never in the backup
         return State.WATCH
 
     def _newest_object(self) -> _LastChange | None:
@@ -303,9 +305,11 @@ class Reflector:
             "the server's history has gone backwards, as after a restore of etcd: listing again",
             evidence=evidence,
         )
-        self._list_afresh()
+        # The other caches are as stale, but may be backing off. A reconcile must not mix the two.
+        for listener in self._client.restore_listeners:
+            listener()
 
-    def _list_afresh(self) -> None:
+    def list_afresh(self) -> None:
         """Replace the contents with a current list, whatever its version."""
         self._contents.distrust_versions()
         self.version, self.rewound_at = "", self._source.moments.next()
@@ -318,7 +322,7 @@ class Reflector:
         at_once = self.version and (state is State.LIST or self._outlasted(self._list_ended))
         self._source.report.log.info("listing again", cause=str(error))
         if not isinstance(error, Gone):
-            self._list_afresh()
+            self.list_afresh()
         elif state is State.LIST:
             self.version = ""
         if not at_once:

@@ -55,6 +55,8 @@ class ClientCore:
         self._config, self._settings = config, settings or TransportSettings()
         self._manager, self._metrics, self._clock = field_manager, metrics, clock
         self._listeners: list[Callable[[Write], None]] = []
+        #: Each cache on this client has one here, to be called if any of them finds etcd restored.
+        self.restore_listeners: list[Callable[[], None]] = []
         self._on_write: tuple[Callable[[Write], None], ...] = ()
         self._field_validation = field_validation
         self._dry_run = False

@@ -184,25 +184,28 @@ async def test_objects_that_do_not_fit_are_reported_once_each(follow, client, na
 async def test_a_restore_of_etcd_is_noticed():
     """One restore, and a cache for each way of noticing it."""
     settings = InformerSettings(**QUICK)
-    asleep = InformerSettings(backoff=600, backoff_cap=600)  # only its own write can tell it
+    asleep = InformerSettings(backoff=600, backoff_cap=600)  # its own watch will not tell it
     with ControlPlane() as plane:
         config = load_config(plane.kubeconfig)
-        async with Client(config) as client, asyncio.TaskGroup() as tasks:
-            quiet, written = (
+        async with Client(config) as client, Client(config) as other, asyncio.TaskGroup() as tasks:
+            quiet, told, written = (
                 Informer(ConfigMap, namespaces="default", settings=found)
-                for found in (settings, asleep)
+                for found in (settings, asleep, asleep)
             )
-            running = [tasks.create_task(found.run(client)) for found in (quiet, written)]
+            runs = quiet.run(other), told.run(other), written.run(client)
+            running = [tasks.create_task(run) for run in runs]
             await client.create(config_map("default", "old"))
             backup = await asyncio.to_thread(plane.backup_etcd)
             for count in range(200):
                 await client.patch(Ref(ConfigMap, "old", "default"), {"data": {"n": str(count)}})
             await client.create(config_map("default", "lost"))
-            await asyncio.gather(quiet.refresh(), written.refresh())
+            await asyncio.gather(quiet.refresh(), told.refresh(), written.refresh())
             await asyncio.to_thread(plane.restore_etcd, backup)
 
             await until(lambda: [key.name for key in quiet.keys()] == ["old"])  # noqa: SIM118
             assert quiet.lister.get("old", "default").data == {}
+            await asyncio.wait_for(told.catch_up(), 60)
+            assert told.lister.list() == quiet.lister.list()
             await client.create(config_map("default", "new"))
             await asyncio.wait_for(written.catch_up(), 60)
             assert [found.name for found in written.lister.list()] == ["new", "old"]

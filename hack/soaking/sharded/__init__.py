@@ -42,6 +42,10 @@ class ShardedFaults(Faults):
         )
         _grant(self._plane, lost)
 
+    def restore_etcd(self) -> None:
+        with self._churn.losing_writes():
+            super().restore_etcd()
+
     def roll_to_elected_and_back(self) -> None:
         for flag in ("--sharded=false", "--sharded"):
             self._fleet.arguments[-1] = flag

@@ -1,5 +1,6 @@
 """Changes to the ConfigMaps of the sharded soak, and the state that they must come to."""
 
+import contextlib
 import itertools
 from collections.abc import Iterator
 
@@ -18,6 +19,7 @@ class ItemChurn(Churn):
         super().__init__(plane, seed)
         self._serial = itertools.count()
         self._keys = [self._new_key() for _ in range(_ITEMS)]
+        self._unprotected: set[str] = set()
 
     def populate(self) -> None:
         for key in self._keys:
@@ -30,6 +32,19 @@ class ItemChurn(Churn):
     def all_gone(self) -> bool:
         return not self._send("GET", f"/api/v1/configmaps?labelSelector={LABEL}")["items"]
 
+    @contextlib.contextmanager
+    def losing_writes(self) -> Iterator[None]:
+        """Note the items that a restore during the block may leave without their finalizer.
+
+        A cache that has yet to notice the restore can still give such an item a copy. Only the
+        garbage collector would remove that, and it does not run here.
+        """
+        first, names = next(self._serial), {key.name for key in self._keys}
+        items = self._send("GET", f"/api/v1/configmaps?labelSelector={LABEL}")["items"]
+        names -= {item["metadata"]["name"] for item in items if "finalizers" in item["metadata"]}
+        yield
+        self._unprotected |= names | {f"item-{n}" for n in range(first, next(self._serial))}
+
     def wrong_at_rest(self, but: str = "") -> list[str]:
         """List what is not yet right, in every namespace `but` one."""
         problems: list[str] = []
@@ -38,6 +53,8 @@ class ItemChurn(Churn):
                 self._send("GET", f"/api/v1/namespaces/{namespace}/{resource}")["items"]
                 for resource in ("configmaps", "secrets")
             )
+            may_be_left = self._unprotected - {item["metadata"]["name"] for item in items}
+            secrets = [found for found in secrets if found["metadata"]["name"] not in may_be_left]
             problems += (f"{namespace}/{problem}" for problem in wrong_items(items, secrets))
         return problems
 
